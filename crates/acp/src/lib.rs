@@ -1,0 +1,13 @@
+//! The Agent Client Protocol on the wire: cutting bytes into frames, JSON-RPC, and the messages that a client sends.
+//!
+//! Payloads stay raw JSON and are read leniently, so an agent that is ahead of us, or a little wrong, still works.
+
+mod fields;
+mod framing;
+mod repair;
+mod rpc;
+pub mod v1;
+
+pub use fields::Fields;
+pub use framing::{Frame, FrameTooLarge, Framer, MAX_FRAME_BYTES};
+pub use rpc::{Message, RequestId, RpcError, code, error, notification, request, result};

@@ -1,0 +1,96 @@
+use std::hash::Hasher;
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+use segue_model::Environment;
+
+/// An agent that finds these believes that it runs inside itself, and refuses to start or changes its ways.
+const NESTING_MARKERS: [&str; 7] = [
+    "CLAUDECODE",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_SSE_PORT",
+    "CODEX_THREAD_ID",
+    "GEMINI_CLI",
+    "OPENCODE",
+    "QWEN_CODE",
+];
+
+/// These differ between two commands, or two windows, of one user without meaning anything to an agent.
+const BOOKKEEPING: [&str; 21] = [
+    "_",
+    "BAGGAGE",
+    "COLUMNS",
+    "GNOME_TERMINAL_SCREEN",
+    "GPG_TTY",
+    "ITERM_SESSION_ID",
+    "KITTY_WINDOW_ID",
+    "LINES",
+    "OLDPWD",
+    "PWD",
+    "SEGUE_KEEPER",
+    "SHLVL",
+    "SSH_TTY",
+    "STARSHIP_SESSION_KEY",
+    "TERM_SESSION_ID",
+    "TMUX_PANE",
+    "TRACEPARENT",
+    "TRACESTATE",
+    "WEZTERM_PANE",
+    "WINDOWID",
+    "ZELLIJ_PANE_ID",
+];
+
+pub fn without_nesting_markers(caller: &Environment) -> Environment {
+    let mut env = caller.clone();
+    env.0.retain(|name, _| !NESTING_MARKERS.contains(&name.as_str()));
+    env
+}
+
+/// Equal for environments that an agent could not usefully tell apart, and the same in every version.
+pub fn fingerprint(env: &Environment) -> u64 {
+    let mut hasher = twox_hash::XxHash3_64::new();
+    for (name, value) in env.0.iter().filter(|(name, _)| !BOOKKEEPING.contains(&name.as_str())) {
+        [name, "=", value, "\0"].iter().for_each(|part| hasher.write(part.as_bytes()));
+    }
+    hasher.finish()
+}
+
+/// Hides the values of secret variables, and anything in a well-known form of key, in text that will be logged.
+pub fn mask(text: &str, env: &Environment) -> String {
+    const SECRET_NAMES: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "AUTHORIZATION"];
+    static KEYS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let known = r"\b(?:sk-|gh[pousr]_|github_pat_|xox[abp]-|AIza|AKIA|eyJ)[\w.-]{16,}";
+        let labelled = r#"((?i:bearer |(?:api[_-]?key|token|secret|password)["']?\s*[=:]\s*["']?))[\w.~+/=-]{12,}"#;
+        Regex::new(&format!(r"{labelled}|(://[^\s/:@]+:)[^\s/@]+(@)|{known}")).ok()
+    });
+    let mut text = text.to_owned();
+    for (name, value) in env.0.iter().filter(|(_, value)| value.len() >= 8) {
+        if text.contains(value) && SECRET_NAMES.iter().any(|word| name.to_uppercase().contains(word)) {
+            text = text.replace(value, "***");
+        }
+    }
+    KEYS.as_ref().map_or(text.clone(), |keys| keys.replace_all(&text, "$1$2***$3").into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn env(pairs: &[(&str, &str)]) -> Environment {
+        Environment(pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect())
+    }
+
+    #[test]
+    fn bookkeeping_does_not_change_a_fingerprint() {
+        let plain = fingerprint(&env(&[("A", "1")]));
+        assert_eq!(fingerprint(&env(&[("A", "1"), ("SHLVL", "3"), ("TRACEPARENT", "x")])), plain);
+        assert_ne!(fingerprint(&env(&[("A", "2")])), plain);
+    }
+
+    #[test]
+    fn secrets_are_masked_and_the_rest_is_kept() {
+        let text = "hunter2hunter2 in /home/me: sk-ant-0123456789abcdef0123, Bearer abcdefghijklmnop, pg://me:pw@db";
+        let masked = mask(text, &env(&[("my_token", "hunter2hunter2"), ("HOME", "/home/me")]));
+        assert_eq!(masked, "*** in /home/me: ***, Bearer ***, pg://me:***@db");
+    }
+}

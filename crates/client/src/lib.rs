@@ -1,0 +1,188 @@
+//! The client of Segue's API. It starts the daemon when there is none, and reconnects when it goes away.
+
+mod daemon;
+mod events;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+pub use events::Events;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper::{Method, Response};
+use segue_model::{
+    AgentRow, Build, Command, Error, ErrorKind, Home, OpenAsk, Request, Result, Setting, ThreadInfo, ThreadQuery,
+    ThreadRef, TurnInfo,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// How long a call goes on trying while daemons come and go.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The `segue` binary that daemons are started from.
+#[derive(Debug, Clone)]
+pub struct Binary {
+    pub path: PathBuf,
+    pub build: Build,
+}
+
+pub struct Client {
+    home: Home,
+    binary: Binary,
+    connection: Option<SendRequest<Full<Bytes>>>,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    error: Error,
+}
+
+#[derive(Clone)]
+struct Call {
+    method: Method,
+    path: String,
+    body: Bytes,
+    /// Whether an older daemon should refuse the call, and so be replaced.
+    insist: bool,
+}
+
+impl Call {
+    fn get(path: &str, query: impl Serialize) -> Result<Self> {
+        let query = serde_urlencoded::to_string(query).map_err(Error::usage)?;
+        Ok(Self { method: Method::GET, path: format!("{path}?{query}"), body: Bytes::new(), insist: true })
+    }
+
+    fn command(command: Command) -> Result<Self> {
+        let request = Request { id: format!("{:032x}", fastrand::u128(..)), command };
+        let body = serde_json::to_vec(&request).map_err(Error::usage)?.into();
+        Ok(Self { method: Method::POST, path: "/api/commands".into(), body, insist: true })
+    }
+}
+
+impl Client {
+    pub fn new(home: Home, binary: Binary) -> Self {
+        Self { home, binary, connection: None }
+    }
+
+    /// Another client of the same daemon.
+    pub fn twin(&self) -> Self {
+        Self::new(self.home.clone(), self.binary.clone())
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
+    /// The command is carried out once, however often it has to be sent.
+    pub async fn command<T: DeserializeOwned>(&mut self, command: Command) -> Result<T> {
+        self.json(&Call::command(command)?).await
+    }
+
+    pub async fn threads(&mut self, query: &ThreadQuery) -> Result<Vec<ThreadInfo>> {
+        self.json(&Call::get("/api/threads", query)?).await
+    }
+
+    pub async fn thread(&mut self, wanted: &ThreadRef) -> Result<ThreadInfo> {
+        self.json(&Call::get("/api/thread", wanted)?).await
+    }
+
+    pub async fn turn(&mut self, thread: &ThreadInfo, turn: u32) -> Result<TurnInfo> {
+        self.json(&Call::get(&format!("/api/threads/{}/turns/{turn}", thread.id), ())?).await
+    }
+
+    pub async fn asks(&mut self) -> Result<Vec<OpenAsk>> {
+        self.json(&Call::get("/api/asks", ())?).await
+    }
+
+    /// The agents that are found on `path` from `cwd`.
+    pub async fn agents(&mut self, path: &str, cwd: &Path) -> Result<Vec<AgentRow>> {
+        self.json(&Call::get("/api/agents", [("path", path), ("cwd", &cwd.to_string_lossy())])?).await
+    }
+
+    pub async fn config(&mut self, cwd: &Path) -> Result<Vec<Setting>> {
+        self.json(&Call::get("/api/config", [("cwd", cwd)])?).await
+    }
+
+    async fn json<T: DeserializeOwned>(&mut self, call: &Call) -> Result<T> {
+        let began = Instant::now();
+        loop {
+            match read_json(self.persist(call, began).await?).await {
+                Err(error) if error.kind == ErrorKind::Unavailable => {}
+                result => return result,
+            }
+        }
+    }
+
+    /// Makes a call, and whatever it takes to have a daemon that answers it.
+    async fn persist(&mut self, call: &Call, began: Instant) -> Result<Response<Incoming>> {
+        loop {
+            if self.connection.is_none() && !self.connect().await? {
+                self.start().await?;
+            }
+            let error = match self.send(call).await {
+                Err(error) if began.elapsed() < PATIENCE => error,
+                result => return result,
+            };
+            match error.kind {
+                ErrorKind::Outdated => self.restart().await?,
+                ErrorKind::Unavailable => {
+                    tokio::time::sleep((began.elapsed() / 4).min(Duration::from_millis(200))).await
+                }
+                _ => return Err(error),
+            }
+        }
+    }
+
+    /// Makes a call once, on the connection that there is.
+    async fn send(&mut self, call: &Call) -> Result<Response<Incoming>> {
+        let mut request = hyper::Request::builder().method(call.method.clone()).uri(&call.path).header("host", "segue");
+        if call.insist {
+            request = request.header(Build::HEADER, self.binary.build.to_string());
+        }
+        let request = request.body(Full::new(call.body.clone())).map_err(Error::usage)?;
+        let mut connection = self.connection.take().ok_or_else(|| lost("no connection"))?;
+        connection.ready().await.map_err(lost)?;
+        let response = connection.send_request(request).await.map_err(lost)?;
+        if !response.status().is_success() {
+            return Err(read_json::<Failure>(response).await?.error);
+        }
+        self.connection = Some(connection);
+        Ok(response)
+    }
+
+    /// Tells whether a daemon is listening.
+    async fn connect(&mut self) -> Result<bool> {
+        use std::io::ErrorKind::{ConnectionRefused, ConnectionReset, InvalidInput, NotFound, WouldBlock};
+        let path = self.home.socket();
+        let socket = match tokio::net::UnixStream::connect(&path).await {
+            Ok(socket) => socket,
+            Err(error) if matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset) => return Ok(false),
+            // Its backlog is full, so the call is tried again.
+            Err(error) if error.kind() == WouldBlock => return Ok(true),
+            Err(error) if error.kind() == InvalidInput => {
+                let length = path.as_os_str().len();
+                let message =
+                    format!("the socket path {} is too long for this system ({length} bytes)", path.display());
+                return Err(
+                    Error::usage(message).hint("Set SEGUE_HOME to a directory whose path has at most 80 bytes.")
+                );
+            }
+            Err(error) => return Err(Error::file("reach the daemon at", &path, error)),
+        };
+        let (sender, connection) = http1::handshake(hyper_util::rt::TokioIo::new(socket)).await.map_err(lost)?;
+        tokio::spawn(connection);
+        self.connection = Some(sender);
+        Ok(true)
+    }
+}
+
+async fn read_json<T: DeserializeOwned>(response: Response<Incoming>) -> Result<T> {
+    Ok(serde_json::from_slice(&response.into_body().collect().await.map_err(lost)?.to_bytes())?)
+}
+
+fn lost(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Unavailable, format!("the daemon keeps going away: {cause}"))
+}

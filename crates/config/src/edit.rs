@@ -1,0 +1,96 @@
+//! Changes to the user's file. They keep its comments and layout, and never leave it broken.
+
+use std::io::Write;
+use std::path::Path;
+
+use segue_model::{Error, Result};
+use toml_edit::{DocumentMut, Item, Key, Table, TableLike, Value};
+
+use crate::{AgentConfig, Config, read};
+
+/// Sets a dotted key, or removes it. The value is TOML if the key takes that, and else a string.
+pub fn set(path: &Path, key: &str, value: Option<&str>) -> Result<()> {
+    let parts = Key::parse(key).map_err(|_| Error::usage(format!("`{key}` is not a key such as defaults.agent")))?;
+    let parts: Vec<_> = parts.iter().map(Key::get).collect();
+    let Some(text) = value else { return change(path, &parts, Item::None) };
+    let typed = text.parse::<Value>().ok().map(|value| change(path, &parts, value.into()));
+    typed.filter(Result::is_ok).unwrap_or_else(|| change(path, &parts, text.into()))
+}
+
+pub fn add_agent(path: &Path, name: &str, agent: &AgentConfig) -> Result<()> {
+    let mut table = Table::new();
+    if let Some(command) = &agent.command {
+        table["command"] = command.iter().collect::<Value>().into();
+    }
+    if let Some(like) = &agent.like {
+        table["like"] = like.into();
+    }
+    if !agent.env.is_empty() {
+        table["env"] = agent.env.iter().collect::<Value>().into();
+    }
+    change(path, &["agents", name], table.into())
+}
+
+pub fn remove_agent(path: &Path, name: &str) -> Result<()> {
+    change(path, &["agents", name], Item::None)
+}
+
+fn change(path: &Path, key: &[&str], item: Item) -> Result<()> {
+    let before = read(path)?;
+    let broken = || Config::parse(path, &before).err();
+    let mut document: DocumentMut = before.parse().map_err(|error| broken().unwrap_or_else(|| Error::usage(error)))?;
+    let refused = |cause: &str| Error::usage(format!("cannot set {}: {cause}", key.join(".")));
+    let (last, parents) = key.split_last().ok_or_else(|| refused("the key is empty"))?;
+    let mut table: &mut dyn TableLike = document.as_table_mut();
+    for name in parents {
+        let mut implicit = Table::new();
+        implicit.set_implicit(true);
+        let parent = table.entry(name).or_insert(implicit.into()).as_table_like_mut();
+        table = parent.ok_or_else(|| refused(&format!("`{name}` is not a table")))?;
+    }
+    match (table.get_mut(last), item) {
+        (_, Item::None) => drop(table.remove(last)),
+        (Some(Item::Value(old)), Item::Value(mut new)) => {
+            *new.decor_mut() = old.decor().clone();
+            *old = new;
+        }
+        (_, item) => drop(table.insert(last, item)),
+    }
+    let after = document.to_string();
+    if let Err(error) = toml::from_str::<Config>(&after) {
+        return Err(broken().unwrap_or_else(|| refused(error.message().trim())));
+    }
+    replace(path, &after).map_err(|error| Error::file("write", path, error))
+}
+
+/// Replaces the file at once, with one that only the user can open. A link, as into a dotfiles repository, stays.
+fn replace(path: &Path, text: &str) -> std::io::Result<()> {
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let dir = path.parent().ok_or(std::io::ErrorKind::InvalidInput)?;
+    std::fs::create_dir_all(dir)?;
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    file.as_file_mut().write_all(text.as_bytes())?;
+    file.as_file().sync_data()?;
+    file.persist(&path)?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn edits_keep_comments_and_refuse_bad_values() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("config.toml");
+        std::fs::write(&path, "# mine\n[limits]\nidle_agents = 1 # small laptop\n").unwrap();
+        set(&path, "limits.idle_agents", Some("2")).unwrap();
+        set(&path, "defaults.agent", Some("4")).unwrap();
+        set(&path, "defaults.allow", Some("edit")).unwrap();
+        set(&path, "defaults.allow", None).unwrap();
+        assert!(set(&path, "limits.idle_agents", Some("many")).unwrap_err().message.contains("limits.idle_agents"));
+        assert!(set(&path, "limits.nothing", Some("1")).unwrap_err().message.contains("unknown field"));
+        let expected = "# mine\n[limits]\nidle_agents = 2 # small laptop\n\n[defaults]\nagent = \"4\"\n";
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), expected);
+    }
+}

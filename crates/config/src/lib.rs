@@ -1,0 +1,193 @@
+//! The user's `config.toml`, and a project's `.segue/config.toml`.
+
+mod edit;
+mod listing;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+pub use edit::{add_agent, remove_agent, set};
+pub use listing::settings;
+use segue_acp::v1::Offer;
+use segue_model::{Allow, Error, Result};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub defaults: Defaults,
+    pub limits: Limits,
+    pub agents: BTreeMap<String, AgentConfig>,
+}
+
+/// What a new thread starts with.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Defaults {
+    pub agent: Option<String>,
+    pub allow: Option<Allow>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub idle_agents: usize,
+    pub idle_timeout: Span,
+    pub startup_timeout: Span,
+    pub silence_notice: Span,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            idle_agents: 4,
+            idle_timeout: Span(300_000),
+            startup_timeout: Span(120_000),
+            silence_notice: Span(60_000),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentConfig {
+    pub command: Option<Vec<String>>,
+    /// The preset whose rules apply, and whose command does unless there is one here.
+    pub like: Option<String>,
+    pub env: BTreeMap<String, String>,
+    /// Which of Segue's files and terminals the agent may use.
+    pub offer: Option<Vec<Offer>>,
+    /// How long to go on listening after the reply, for an agent whose last words come late.
+    pub settle: Option<Span>,
+}
+
+/// A duration in milliseconds, written as `"5m"` or as a number of seconds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Span(pub u64);
+
+impl std::fmt::Display for Span {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        humantime::format_duration(std::time::Duration::from_millis(self.0)).fmt(f)
+    }
+}
+
+impl Serialize for Span {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = serde_json::Value::deserialize(deserializer)?;
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        segue_model::parse_duration(&text).map(Self).map_err(serde::de::Error::custom)
+    }
+}
+
+impl Config {
+    /// A file that is not there is an empty one.
+    pub fn load(path: &Path) -> Result<Self> {
+        Self::parse(path, &read(path)?)
+    }
+
+    fn parse(path: &Path, text: &str) -> Result<Self> {
+        let document = toml::Deserializer::parse(text).map_err(|error| mistake(path, text, &error, None))?;
+        serde_path_to_error::deserialize(document)
+            .map_err(|error| mistake(path, text, error.inner(), Some(error.path().to_string())))
+    }
+
+    /// Lays a project's settings over the user's. Anyone may have written them, so they can choose among the user's
+    /// agents and allow less, and nothing more. Tells whether anything was left out for that reason.
+    pub fn add_project(&mut self, project: Self) -> bool {
+        let Defaults { agent, allow } = project.defaults;
+        let mine = self.defaults.allow.unwrap_or_default();
+        self.defaults.agent = agent.or(self.defaults.agent.take());
+        self.defaults.allow = allow.filter(|allow| *allow < mine).or(self.defaults.allow);
+        allow > Some(mine) || !project.agents.is_empty() || project.limits != Limits::default()
+    }
+}
+
+pub fn project_file(root: &Path) -> PathBuf {
+    root.join(".segue/config.toml")
+}
+
+fn read(path: &Path) -> Result<String> {
+    use std::io::ErrorKind::{NotADirectory, NotFound};
+    let unreadable = |cause: &dyn std::fmt::Display| Error::usage(format!("cannot read {}: {cause}", path.display()));
+    match std::fs::metadata(path) {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(String::new()),
+        Ok(found) if !found.is_file() || found.len() > MAX_FILE_BYTES => {
+            return Err(unreadable(&"it is not a plain file of at most 1 MiB"));
+        }
+        _ => {}
+    }
+    let mut bytes = vec![];
+    std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)).map_err(|error| unreadable(&error))?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (_, _, true) => Err(unreadable(&"it is not UTF-8 text")),
+        (text, ..) => Ok(text.into_owned()),
+    }
+}
+
+/// Names the file, the line and the key. It leaves the line itself out, which may hold a secret.
+fn mistake(path: &Path, text: &str, error: &toml::de::Error, key: Option<String>) -> Error {
+    let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+    let number = before.matches('\n').count();
+    let written = || Some(text.lines().nth(number)?.split_once('=')?.0.trim().to_owned());
+    let key = key.or_else(written).map(|key| format!(", key `{key}`")).unwrap_or_default();
+    Error::usage(format!("{}, line {}{key}: {}", path.display(), number + 1, error.message().trim()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(bytes: &[u8]) -> Result<Config> {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::write(dir.path().join("config.toml"), bytes).unwrap();
+        Config::load(&dir.path().join("config.toml"))
+    }
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        let clean = "[defaults]\nallow = \"edit\"\n[limits]\nidle_timeout = \"90s\"\n";
+        let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let typed = "\n[defaults]\nallow = 'Edit '\n\n[limits]\nidle_timeout = 90";
+        let expected = load(clean.as_bytes()).unwrap();
+        assert_eq!((expected.defaults.allow, expected.limits.idle_timeout), (Some(Allow::Edit), Span(90_000)));
+        for saved in [format!("\u{feff}{}", clean.replace('\n', "\r\n")).as_bytes(), &utf16, typed.as_bytes()] {
+            assert_eq!(load(saved).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_named_by_line_and_key() {
+        let cases = [
+            ("[limits]\nidle_agents = \"many\"", "line 2, key `limits.idle_agents`: invalid type"),
+            ("[limits]\n\nidle_timeout = \"soon\"", "line 3, key `limits.idle_timeout`: `soon` is not a duration"),
+            ("[defaults]\nalow = \"all\"", "line 2, key `defaults.alow`: unknown field"),
+            ("[defaults]\nagent = codex", "line 2, key `agent`: "),
+            ("[defaults\n", "line 1: "),
+        ];
+        for (text, expected) in cases {
+            let error = load(text.as_bytes()).unwrap_err();
+            assert!(error.message.contains(&format!("config.toml, {expected}")), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_project_can_only_tighten() {
+        let with = |allow: &str, project: &str| {
+            let mut config = load(format!("defaults.allow = '{allow}'").as_bytes()).unwrap();
+            let ignored = config.add_project(load(project.as_bytes()).unwrap());
+            (config.defaults.allow.unwrap(), config.agents.len(), ignored)
+        };
+        assert_eq!(with("edit", "defaults.allow = 'read'"), (Allow::Read, 0, false));
+        assert_eq!(with("edit", "defaults.allow = 'all'"), (Allow::Edit, 0, true));
+        assert_eq!(with("read", "agents.claude.command = ['sh']"), (Allow::Read, 0, true));
+    }
+}

@@ -1,0 +1,163 @@
+//! The daemon's core: one task per live thread, behind one set of commands and queries.
+
+mod actor;
+mod files;
+mod links;
+mod machine;
+mod queries;
+mod registry;
+mod settings;
+mod state;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use actor::Task;
+use registry::Registry;
+use segue_agents::Catalog;
+use segue_config::{AgentConfig, Config};
+use segue_model::{Actor, Command, Drafts, Error, ErrorKind, Event, HOME_STREAM, Home, Millis, Request, Result};
+pub use segue_store::Follower;
+use segue_store::{Commit, Store};
+use tokio::sync::watch;
+
+/// The reply of a command that has nothing to say.
+const NOTHING: &str = "null";
+const MAX_COMMAND_ID_BYTES: usize = 200;
+
+pub struct Hub {
+    home: Home,
+    /// The binary that keepers are run from.
+    binary: PathBuf,
+    store: Arc<Store>,
+    registry: Registry,
+    /// Held while a thread is being found or made, and while the configuration is being changed.
+    naming: Mutex<()>,
+    leaving: watch::Sender<bool>,
+}
+
+impl Hub {
+    /// Opens the log and takes over the threads that an earlier daemon left running.
+    pub fn open(home: Home, binary: PathBuf) -> Result<Arc<Self>> {
+        let store = Arc::new(Store::open(&home.data_dir())?);
+        let (registry, leaving) = (Registry::default(), watch::Sender::new(false));
+        let hub = Arc::new(Self { home, binary, store, registry, naming: Mutex::default(), leaving });
+        let threads = hub.store.checkpointed()?;
+        links::end_strays(&hub, &threads)?;
+        threads.iter().for_each(|thread| hub.wake(thread));
+        Ok(hub)
+    }
+
+    /// Carries out a command, unless it was carried out before, and returns its reply as JSON.
+    pub async fn execute(self: &Arc<Self>, request: Request) -> Result<String> {
+        let Request { id, command } = request;
+        if id.is_empty() || id.len() > MAX_COMMAND_ID_BYTES {
+            return Err(Error::usage(format!("a command's id has 1 to {MAX_COMMAND_ID_BYTES} bytes")));
+        }
+        if let Some(reply) = self.store.reply(&id)?.filter(|_| !matches!(command, Command::Prompt(_))) {
+            return Ok(reply);
+        }
+        let (thread, task) = match command {
+            Command::Prompt(prompt) => self.place_prompt(&id, *prompt)?,
+            Command::Wake { thread, env } => (thread, Task::Wake(env)),
+            Command::Cancel { thread, turn } => (thread, Task::Cancel(turn)),
+            Command::Close { thread } => (thread, Task::Close),
+            Command::Remove { thread } => (thread, Task::Remove),
+            Command::Answer { ask, answer } => (self.ask(&ask)?.thread, Task::Answer(ask, answer)),
+            Command::AddAgent { name, command, like, env } => {
+                let command = Some(command).filter(|command| !command.is_empty());
+                return self.add_agent(&id, &name, &AgentConfig { command, like, env, ..AgentConfig::default() });
+            }
+            Command::RemoveAgent { name } => return self.remove_agent(&id, &name),
+            Command::SetConfig { key, value } => {
+                return self.configure(&id, &key, |path| segue_config::set(path, &key, value.as_deref()));
+            }
+            Command::StopDaemon => return self.stop().await,
+            Command::ExitDaemon => {
+                self.leaving.send_replace(true);
+                return Ok(NOTHING.into());
+            }
+        };
+        self.tell(&thread, id, task).await
+    }
+
+    /// Completes when a command has told the daemon to exit.
+    pub async fn told_to_leave(&self) {
+        let _ = self.leaving.subscribe().wait_for(|leaving| *leaving).await;
+    }
+
+    /// The last thing that a daemon does.
+    pub fn tidy(&self) {
+        self.store.tidy();
+    }
+
+    async fn stop(self: &Arc<Self>) -> Result<String> {
+        self.halt_all().await;
+        let hint = "A queued prompt is kept, and starts with the next `segue wait` or `segue run` on its thread.";
+        self.store.interrupt(None, &Error::internal("the daemon was stopped").hint(hint));
+        self.leaving.send_replace(true);
+        Ok(NOTHING.into())
+    }
+
+    fn add_agent(&self, id: &str, name: &str, agent: &AgentConfig) -> Result<String> {
+        Catalog::check_new(name, agent)?;
+        self.configure(id, &format!("agents.{name}"), |path| {
+            let name = configured_name(&Config::load(path)?, name).unwrap_or(name.to_owned());
+            segue_config::add_agent(path, &name, agent)
+        })
+    }
+
+    fn remove_agent(&self, id: &str, name: &str) -> Result<String> {
+        self.configure(id, &format!("agents.{name}"), |path| {
+            let unknown = || Error::not_found(format!("you have added no agent named `{name}`"));
+            segue_config::remove_agent(path, &configured_name(&Config::load(path)?, name).ok_or_else(unknown)?)
+        })
+    }
+
+    fn configure(&self, id: &str, key: &str, change: impl FnOnce(&std::path::Path) -> Result<()>) -> Result<String> {
+        let _alone = lock(&self.naming);
+        change(&self.home.config_file)?;
+        self.record(HOME_STREAM, Actor::User, Event::ConfigChanged { key: key.into() }, Some((id, NOTHING)))?;
+        Ok(NOTHING.into())
+    }
+
+    /// Commits one event from outside a thread's task.
+    fn record(&self, stream: &str, actor: Actor, event: Event, reply: Option<(&str, &str)>) -> Result<()> {
+        let mut drafts = Drafts::default();
+        drafts.push(actor, event);
+        self.store.commit(Commit { stream, time: now(), drafts: &drafts.take(), reply, ..Commit::default() })
+    }
+
+    /// What a keeper runs when it is left without a daemon.
+    fn revive_command(&self) -> Vec<OsString> {
+        let program = [self.home.newest_binary().into(), segue_model::REVIVE_SUBCOMMAND.into()];
+        [program, self.home.to_args()].concat()
+    }
+}
+
+fn configured_name(config: &Config, name: &str) -> Option<String> {
+    config.agents.keys().find(|known| known.eq_ignore_ascii_case(name)).cloned()
+}
+
+fn unavailable() -> Error {
+    Error::new(ErrorKind::Unavailable, "the daemon is stopping")
+}
+
+fn now() -> Millis {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as Millis
+}
+
+/// An id that is easy to read and type. It starts with a letter, so that nothing takes it for a number.
+fn random_id(length: usize) -> String {
+    const SYMBOLS: &[u8] = b"abcdefghjkmnpqrstuvwxyz23456789";
+    const LETTERS: usize = 23;
+    (0..length)
+        .map(|place| SYMBOLS[fastrand::usize(..if place == 0 { LETTERS } else { SYMBOLS.len() })] as char)
+        .collect()
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,285 @@
+//! A thread's connections to its keepers.
+//!
+//! After each commit, [`Links::reconcile`] tells the keepers whatever the state says and they have not heard. Since
+//! every order is safe to repeat, a daemon that takes over does exactly the same.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use segue_keeper::{Address, Exit, Launch, Order, Orders, Report, Reports, Streams};
+use segue_model::Result;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::Hub;
+use crate::machine::{Environments, Machine};
+use crate::state::{EnvKey, Leaving, Outbox, Process, State};
+
+/// How many reports may wait for a thread, each of up to 64 KiB. Beyond that they wait in the keeper.
+const WAITING_REPORTS: usize = 16;
+
+/// Output is confirmed in steps of this size, so that a slow stream costs the keeper no extra wake-ups.
+const CONFIRM_BYTES: u64 = 32 << 10;
+
+pub enum Input {
+    Report(Report),
+    Disconnected,
+    /// The keeper and its whole tree are gone.
+    Gone,
+}
+
+pub struct Links {
+    hub: Arc<Hub>,
+    links: HashMap<String, Link>,
+    /// Keepers that have no link any more, and must not be spawned again.
+    ended: BTreeSet<String>,
+    sender: mpsc::Sender<(Arc<str>, Input)>,
+    pub inputs: mpsc::Receiver<(Arc<str>, Input)>,
+    tasks: JoinSet<()>,
+}
+
+/// What one keeper has been told.
+struct Link {
+    orders: Orders,
+    started: bool,
+    written: u64,
+    confirmed: u64,
+    stashed: BTreeSet<EnvKey>,
+    killed: bool,
+    released: bool,
+}
+
+impl Links {
+    pub fn new(hub: Arc<Hub>) -> Self {
+        let (sender, inputs) = mpsc::channel(WAITING_REPORTS);
+        Self { hub, links: HashMap::new(), ended: BTreeSet::new(), sender, inputs, tasks: JoinSet::new() }
+    }
+
+    fn address(&self, keeper: &str) -> Address {
+        Address { dir: self.hub.home.run_dir(), id: keeper.to_owned() }
+    }
+
+    /// Takes over the keepers of an earlier daemon, and reads all that they have retained before any timer can ring.
+    pub async fn reattach(&mut self, machine: &mut Machine) {
+        let mut attached = vec![];
+        for keeper in machine.state.keepers().cloned().collect::<Vec<_>>() {
+            let address = self.address(&keeper);
+            if let Ok((orders, mut reports)) = segue_keeper::connect(&address).await
+                && let Some(Report::Hello { started, end, stash, .. }) = reports.next().await
+            {
+                machine.envs.extend(serde_json::from_slice::<Environments>(&stash).unwrap_or_default());
+                attached.push((keeper, orders, reports, started, end));
+            } else if machine.is_agent(&keeper) && machine.state.turn.as_ref().is_none_or(|turn| !turn.sent) {
+                machine.retire_agent(0);
+            } else if machine.is_agent(&keeper) || address.has_started() {
+                machine.lose(&keeper);
+            }
+        }
+        for (keeper, orders, mut reports, started, end) in attached {
+            let agent = machine.state.agent.as_ref().filter(|_| machine.is_agent(&keeper));
+            let mut received = agent.map_or(0, |agent| agent.process.offset);
+            if agent.is_some_and(|agent| !started && !machine.envs.contains_key(&agent.process.env)) {
+                machine.retire_agent(0);
+            }
+            while received < end && machine.state.leaving.iter().all(|leaving| leaving.keeper != keeper) {
+                let Some(report) = reports.next().await else { break };
+                if let Report::Output { offset, bytes, .. } = &report {
+                    received = received.max(offset + bytes.len() as u64);
+                }
+                machine.report(&keeper, report);
+            }
+            self.adopt(&keeper, orders, reports, started);
+        }
+    }
+
+    fn adopt(&mut self, keeper: &str, orders: Orders, mut reports: Reports, started: bool) {
+        let link = Link {
+            orders,
+            started,
+            written: 0,
+            confirmed: 0,
+            stashed: BTreeSet::new(),
+            killed: false,
+            released: false,
+        };
+        self.links.insert(keeper.to_owned(), link);
+        let (keeper, sender) = (Arc::<str>::from(keeper), self.sender.clone());
+        self.tasks.spawn(async move {
+            while let Some(report) = reports.next().await {
+                let _ = sender.send((keeper.clone(), Input::Report(report))).await;
+            }
+            let _ = sender.send((keeper, Input::Disconnected)).await;
+        });
+    }
+
+    pub fn apply(&mut self, keeper: &str, input: Input, machine: &mut Machine) {
+        match input {
+            Input::Report(report) => machine.report(keeper, report),
+            Input::Disconnected => {
+                self.links.remove(keeper);
+                machine.lose(keeper);
+            }
+            Input::Gone => {
+                self.ended.remove(keeper);
+                machine.state.leaving.retain(|leaving| leaving.keeper != keeper);
+            }
+        }
+    }
+
+    /// Puts the environments that the state names into the memory of the agent's keeper. This comes before the
+    /// commit, since a terminal's variables are nowhere else once its request is confirmed.
+    pub async fn stash(&mut self, machine: &Machine) -> Result<()> {
+        let Some(link) = machine.state.agent.as_ref().and_then(|agent| self.links.get_mut(&agent.process.keeper))
+        else {
+            return Ok(());
+        };
+        let needed: BTreeSet<_> = machine.state.env_keys().filter(|key| machine.envs.contains_key(key)).collect();
+        if !needed.is_subset(&link.stashed) {
+            // The last commit may need more than this one, and stands if this one fails.
+            link.stashed = machine.envs.keys().copied().collect();
+            link.send(vec![Order::Stash(serde_json::to_vec(&machine.envs)?.into())]).await;
+        }
+        Ok(())
+    }
+
+    /// Brings the keepers in line with the committed state. Tells whether that changed the state, by failing.
+    pub async fn reconcile(&mut self, machine: &mut Machine) -> Result<bool> {
+        while self.tasks.try_join_next().is_some() {}
+        let state = &machine.state;
+        let processes = state
+            .agent
+            .iter()
+            .map(|agent| &agent.process)
+            .chain(state.terminals().map(|terminal| &terminal.plan.process));
+        let unlinked: Vec<_> =
+            processes.map(|process| process.keeper.clone()).filter(|keeper| !self.links.contains_key(keeper)).collect();
+        for keeper in unlinked {
+            if let Err(error) = self.spawn(&keeper).await {
+                machine.report(&keeper, Report::Exited(Exit::NotStarted(error.to_string())));
+                machine.lose(&keeper);
+                return Ok(true);
+            }
+        }
+        self.stash(machine).await?;
+        let state = &machine.state;
+        if let Some((agent, link)) =
+            state.agent.as_ref().and_then(|agent| Some((agent, self.links.get_mut(&agent.process.keeper)?)))
+        {
+            // Two processes of one agent must not hold its session at once.
+            let start = link.start(&agent.process, Streams::Dialogue, &machine.envs, state.leaving.is_empty());
+            let orders =
+                start.into_iter().chain(link.writes(&agent.outbox)).chain(link.confirm(agent.process.offset)).collect();
+            link.send(orders).await;
+        }
+        for terminal in state.terminals() {
+            let Some(link) = self.links.get_mut(&terminal.plan.process.keeper) else { continue };
+            let start = link.start(&terminal.plan.process, Streams::Merged, &machine.envs, true);
+            let kill = (terminal.killed && !std::mem::replace(&mut link.killed, true)).then_some(Order::Kill);
+            let orders = start.into_iter().chain(kill).chain(link.confirm(terminal.confirmable())).collect();
+            link.send(orders).await;
+        }
+        for leaving in &state.leaving {
+            self.release(leaving).await;
+        }
+        Ok(false)
+    }
+
+    async fn spawn(&mut self, keeper: &str) -> std::io::Result<()> {
+        // After an upgrade the file may be gone, while Linux still has the binary that is running.
+        let binary =
+            Some(self.hub.binary.as_path()).filter(|binary| binary.exists()).unwrap_or("/proc/self/exe".as_ref());
+        let command = tokio::process::Command::new(binary);
+        let (orders, reports) = segue_keeper::spawn(command, &self.address(keeper), &self.hub.revive_command()).await?;
+        self.adopt(keeper, orders, reports, false);
+        Ok(())
+    }
+
+    async fn release(&mut self, leaving: &Leaving) {
+        match self.links.get_mut(&leaving.keeper) {
+            Some(link) if !link.released => {
+                link.released = true;
+                let mut orders = link.writes(&leaving.outbox);
+                orders.push(Order::Release { grace_ms: leaving.grace });
+                link.send(orders).await;
+            }
+            None if self.ended.insert(leaving.keeper.clone()) => {
+                let (address, sender) = (self.address(&leaving.keeper), self.sender.clone());
+                self.tasks.spawn(async move {
+                    let keeper = Arc::from(&*address.id);
+                    reap(address).await;
+                    let _ = sender.send((keeper, Input::Gone)).await;
+                });
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Link {
+    fn start(&mut self, process: &Process, streams: Streams, envs: &Environments, clear: bool) -> Option<Order> {
+        if self.started || !clear {
+            return None;
+        }
+        self.started = true;
+        let mut env = envs.get(&process.env).cloned().unwrap_or_default().0;
+        env.insert("PWD".into(), process.cwd.to_string_lossy().into_owned());
+        Some(Order::Start(Launch { command: process.command.clone(), cwd: process.cwd.clone(), env, streams }))
+    }
+
+    fn writes(&mut self, outbox: &Outbox) -> Vec<Order> {
+        let since = std::mem::replace(&mut self.written, outbox.last);
+        let new = outbox.frames.iter().filter(|(number, _)| *number > since);
+        new.map(|(number, frame)| Order::Write { number: *number, bytes: Bytes::from([frame.get(), "\n"].concat()) })
+            .collect()
+    }
+
+    fn confirm(&mut self, offset: u64) -> Option<Order> {
+        (offset >= self.confirmed + CONFIRM_BYTES).then(|| {
+            self.confirmed = offset;
+            Order::Confirm { offset }
+        })
+    }
+
+    async fn send(&mut self, orders: Vec<Order>) {
+        if !orders.is_empty() {
+            // A keeper that has died is noticed by its reader.
+            let _ = self.orders.send(&orders).await;
+        }
+    }
+}
+
+async fn reap(address: Address) {
+    if address.has_started() {
+        let _ = tokio::task::spawn_blocking(move || segue_keeper::reap(&address)).await;
+    } else {
+        segue_keeper::reap(&address);
+    }
+}
+
+/// Ends a keeper and its tree without a word in the log.
+pub async fn end_keeper(address: Address) {
+    if let Ok((mut orders, mut reports)) = segue_keeper::connect(&address).await {
+        let _ = orders.send(&[Order::Release { grace_ms: 0 }]).await;
+        while reports.next().await.is_some() {}
+    }
+    reap(address).await;
+}
+
+/// The keepers that a thread's committed state names.
+pub fn keepers_of(hub: &Hub, thread: &str) -> Result<Vec<Address>> {
+    let state: State =
+        hub.store.checkpoint(thread)?.and_then(|saved| serde_json::from_str(&saved).ok()).unwrap_or_default();
+    Ok(state.keepers().map(|keeper| Address { dir: hub.home.run_dir(), id: keeper.clone() }).collect())
+}
+
+/// Ends the keepers that belong to none of `threads`, as after a power cut or the loss of the log.
+pub fn end_strays(hub: &Hub, threads: &[String]) -> Result<()> {
+    let mut strays = Address::all(&hub.home.run_dir());
+    for thread in threads {
+        let known = keepers_of(hub, thread)?;
+        strays.retain(|stray| known.iter().all(|known| known.id != stray.id));
+    }
+    strays.into_iter().for_each(|stray| drop(tokio::spawn(end_keeper(stray))));
+    Ok(())
+}

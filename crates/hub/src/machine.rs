@@ -1,0 +1,161 @@
+//! A thread as a state machine. Its inputs are commands, keepers' reports and the time. Its outputs are events and a new
+//! state, and nothing reaches a process until those are committed.
+
+mod agent;
+mod asks;
+mod callbacks;
+mod queue;
+mod terminals;
+mod turn;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use queue::Submission;
+use segue_acp::{Framer, RequestId, RpcError};
+use segue_agents::{Out, Session};
+use segue_keeper::Report;
+use segue_model::{Drafts, Ending, Environment, Error, Event, Millis, Outcome, Result, ThreadInfo};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::state::{EnvKey, State};
+use crate::{Hub, now};
+
+pub type Environments = BTreeMap<EnvKey, Environment>;
+
+pub struct Machine {
+    hub: Arc<Hub>,
+    /// As of the last commit.
+    pub thread: ThreadInfo,
+    pub state: State,
+    pub envs: Environments,
+    pub drafts: Drafts,
+    pub now: Millis,
+    /// The daemon is stopping, so nothing new starts.
+    pub halted: bool,
+    /// The content of a prompt that is not in the log yet.
+    fresh_prompt: Option<(u32, Vec<Value>)>,
+    wire: Wire,
+    /// The end of each terminal's output. Its keeper retains as much, for the next daemon.
+    screens: BTreeMap<String, terminals::Screen>,
+}
+
+/// What has come from the agent and can be had from its keeper again.
+#[derive(Default)]
+struct Wire {
+    framer: Framer,
+    received: u64,
+    stderr: String,
+    stderr_total: u64,
+}
+
+impl Machine {
+    pub fn load(hub: Arc<Hub>, id: &str) -> Result<Self> {
+        let thread = hub.store.thread(id)?.ok_or_else(|| Error::not_found(format!("there is no thread `{id}`")))?;
+        let saved = hub.store.checkpoint(id)?.map(|saved| serde_json::from_str::<State>(&saved));
+        let unreadable = matches!(saved, Some(Err(_)));
+        let state = saved.and_then(|saved| saved.ok()).unwrap_or_default();
+        let wire = Wire { received: state.agent.as_ref().map_or(0, |agent| agent.process.offset), ..Wire::default() };
+        let mut drafts = Drafts::default();
+        drafts.turn = state.turn.as_ref().map(|turn| turn.job.turn);
+        let (envs, screens) = Default::default();
+        let mut machine =
+            Self { hub, thread, state, envs, drafts, now: now(), halted: false, fresh_prompt: None, wire, screens };
+        if unreadable {
+            machine.write_off()?;
+        }
+        Ok(machine)
+    }
+
+    /// Closes all that was open under a state that this version cannot read, as after a downgrade.
+    fn write_off(&mut self) -> Result<()> {
+        let store = &self.hub.store;
+        for open in store.asks()?.into_iter().filter(|open| open.thread == self.thread.id) {
+            self.drafts.push(segue_model::Actor::Segue, Event::AskClosed { id: open.ask.id, option: None });
+        }
+        for turn in 1..=self.thread.turns {
+            if store.turn(&self.thread.id, turn)?.is_some_and(|turn| turn.last.is_none()) {
+                let ending = Ending::because(Outcome::Interrupted, "another version of Segue was running it");
+                self.drafts.push_in(Some(turn), segue_model::Actor::Segue, Event::TurnEnded(ending.into()));
+            }
+        }
+        Ok(())
+    }
+
+    /// The thread with what is not committed yet.
+    pub fn thread_now(&self) -> ThreadInfo {
+        let mut thread = self.thread.clone();
+        for (turn, event) in self.drafts.events() {
+            thread.apply(self.now, turn, event);
+        }
+        thread
+    }
+
+    pub fn committed(&mut self) {
+        self.fresh_prompt = None;
+        let needed: Vec<_> = self.state.env_keys().collect();
+        self.envs.retain(|key, _| needed.contains(key));
+    }
+
+    pub fn report(&mut self, keeper: &str, report: Report) {
+        if self.is_agent(keeper) {
+            self.agent_report(report);
+        } else {
+            self.terminal_report(keeper, report);
+        }
+    }
+
+    /// The keeper died without having been told to.
+    pub fn lose(&mut self, keeper: &str) {
+        if self.is_agent(keeper) {
+            self.lose_agent();
+        } else {
+            self.lose_terminal(keeper);
+        }
+    }
+
+    pub fn is_agent(&self, keeper: &str) -> bool {
+        self.state.agent.as_ref().is_some_and(|agent| agent.process.keeper == keeper)
+    }
+
+    /// Runs a step of the session, and queues what it wants sent.
+    fn with_session<T>(&mut self, step: impl FnOnce(&mut Session, &mut Out) -> T) -> Option<T> {
+        let agent = self.state.agent.as_mut()?;
+        let (mut frames, nothing) = (vec![], Environment::default());
+        let env = self.envs.get(&agent.process.env).unwrap_or(&nothing);
+        let stderr = self.wire.stderr_since(agent.stderr_mark);
+        let mut out = Out { now: self.now, drafts: &mut self.drafts, frames: &mut frames, stderr, env };
+        let result = step(&mut agent.session, &mut out);
+        frames.into_iter().for_each(|frame| self.send(frame));
+        Some(result)
+    }
+
+    fn send(&mut self, frame: String) {
+        if let Some((agent, frame)) = self.state.agent.as_mut().zip(RawValue::from_string(frame).ok()) {
+            agent.largest_write = agent.largest_write.max(frame.get().len());
+            agent.outbox.last += 1;
+            agent.outbox.frames.push_back((agent.outbox.last, frame));
+        }
+    }
+
+    fn respond(&mut self, request: &RequestId, result: Result<Value, RpcError>) {
+        self.send(match result {
+            Ok(result) => segue_acp::result(request, result),
+            Err(error) => segue_acp::error(request, &error),
+        });
+    }
+
+    /// Keeps an environment for as long as the state names it.
+    fn hold(&mut self, env: Environment) -> EnvKey {
+        let key = segue_agents::fingerprint(&env);
+        self.envs.insert(key, env);
+        key
+    }
+}
+
+impl Wire {
+    fn stderr_since(&self, mark: u64) -> &str {
+        segue_model::tail(&self.stderr, self.stderr_total.saturating_sub(mark) as usize)
+    }
+}

@@ -1,0 +1,93 @@
+//! Prompts going into a thread, and out of it without having run.
+
+use std::path::PathBuf;
+
+use segue_config::Limits;
+use segue_model::{
+    Accepted, Actor, Ending, Environment, Error, Event, LONGEST_DURATION, Outcome, Prompt, Result, Settings, Topic,
+};
+
+use super::Machine;
+use super::agent::POLITE_GRACE;
+use crate::state::Job;
+
+const MAX_QUEUED: usize = 100;
+
+/// A prompt whose thread and settings are settled.
+pub struct Submission {
+    pub prompt: Prompt,
+    pub settings: Settings,
+    pub limits: Limits,
+    /// A project's configuration file of which part was left out.
+    pub untrusted: Option<PathBuf>,
+}
+
+impl Machine {
+    pub fn enqueue(&mut self, submission: Submission) -> Result<Accepted> {
+        let Submission { prompt, settings, limits, untrusted } = submission;
+        if self.state.queue.len() >= MAX_QUEUED {
+            let message =
+                format!("thread {} already has {MAX_QUEUED} prompts waiting, which is the limit", self.thread.id);
+            return Err(Error::usage(message));
+        }
+        self.supply(&prompt.env);
+        let (turn, on_ask) = (self.thread.turns + 1, prompt.on_ask);
+        let queued = self.state.turn.is_some() || !self.state.queue.is_empty();
+        self.fresh_prompt = Some((turn, prompt.content.clone())).filter(|_| !queued);
+        let event = Event::Prompt { content: prompt.content, settings: settings.clone(), on_ask, queued };
+        self.drafts.push_in(Some(turn), Actor::User, event);
+        if let Some(file) = untrusted {
+            let text = format!(
+                "Part of {} was ignored: a project may choose an agent and allow less, no more.",
+                file.display()
+            );
+            self.drafts.push_in(Some(turn), Actor::Segue, Event::Note { topic: Topic::Other, text });
+        }
+        let (env, timeout) = (self.hold(prompt.env), prompt.timeout_ms.map(|timeout| timeout.min(LONGEST_DURATION)));
+        self.state.queue.push_back(Job { turn, settings, on_ask, timeout, env });
+        self.state.limits = limits;
+        Ok(Accepted { thread: self.thread.id.clone(), turn, after: self.hub.store.last_seq() })
+    }
+
+    /// Gives an environment to the work that has lost its own.
+    pub fn supply(&mut self, env: &Environment) {
+        let state = &mut self.state;
+        for job in state.turn.iter_mut().map(|turn| &mut turn.job).chain(&mut state.queue) {
+            if !self.envs.contains_key(&job.env) {
+                job.env = segue_agents::fingerprint(env);
+                self.envs.insert(job.env, env.clone());
+            }
+        }
+    }
+
+    /// Cancels one turn or all, and tells which there were.
+    pub fn cancel(&mut self, only: Option<u32>) -> Vec<u32> {
+        let meant = |turn: &u32| only.is_none_or(|only| only == *turn);
+        let running = self.state.turn.as_ref().map(|turn| turn.job.turn).filter(meant);
+        let queued: Vec<_> = self.state.queue.iter().map(|job| job.turn).filter(meant).collect();
+        if running.is_some() {
+            self.stop(Ending::new(Outcome::Cancelled));
+        }
+        self.state.queue.retain(|job| !queued.contains(&job.turn));
+        for turn in &queued {
+            let ending = Ending::because(Outcome::Cancelled, "it had not started");
+            self.drafts.push_in(Some(*turn), Actor::User, Event::TurnEnded(ending.into()));
+        }
+        running.into_iter().chain(queued).collect()
+    }
+
+    pub fn close(&mut self) {
+        self.cancel(None);
+        self.with_session(|session, out| session.close(out));
+        self.abandon(Ending::new(Outcome::Cancelled), POLITE_GRACE);
+        self.drafts.push_in(None, Actor::User, Event::ThreadClosed);
+    }
+
+    /// Ends the processes, since the daemon is stopping. The queue stays.
+    pub fn halt(&mut self) {
+        self.halted = true;
+        self.with_session(|session, out| session.cancel(out));
+        let ending = Ending::because(Outcome::Interrupted, "the daemon was stopped");
+        self.abandon(ending.hint("Go on with: segue run -c PROMPT"), POLITE_GRACE);
+    }
+}

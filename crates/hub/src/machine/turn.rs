@@ -1,0 +1,261 @@
+//! A turn from its start to its one ending, with the timers that watch over it.
+
+use segue_agents::mask;
+use segue_config::Span;
+use segue_model::{Actor, Ending, Error, Event, Millis, Outcome, Record, Result, Topic};
+use serde_json::Value;
+
+use super::Machine;
+use super::agent::POLITE_GRACE;
+use crate::state::{Attempt, Stop, Turn};
+
+/// How long an agent has to answer a cancel before it is ended.
+const CANCEL_GRACE: Millis = 6000;
+const STDERR_SHOWN: usize = 2000;
+
+#[derive(Clone, Copy)]
+enum Timer {
+    Session,
+    Startup,
+    Timeout,
+    Force,
+    Silence,
+    Idle,
+}
+
+impl Machine {
+    /// Does all that is due, and all that the inputs so far have made possible.
+    pub fn advance(&mut self) {
+        while let Some((_, timer)) = self.next_timer().filter(|(due, _)| *due <= self.now) {
+            self.ring(timer);
+        }
+        while self.step() {}
+    }
+
+    pub fn deadline(&self) -> Option<Millis> {
+        self.next_timer().map(|(due, _)| due)
+    }
+
+    /// Whether the agent could be stopped now without disturbing anything.
+    pub fn is_idle(&self) -> bool {
+        let quiet =
+            self.state.agent.as_ref().is_some_and(|agent| agent.asks.is_empty() && !agent.session.has_open_calls());
+        quiet && self.state.turn.is_none() && self.state.terminals().all(|terminal| terminal.exit.is_some())
+    }
+
+    pub fn dismiss_if_idle(&mut self) {
+        if self.is_idle() {
+            self.retire_agent(POLITE_GRACE);
+        }
+    }
+
+    /// Takes the next step towards sending a prompt, and tells whether there may be another.
+    fn step(&mut self) -> bool {
+        match &mut self.state.turn {
+            Some(turn) if turn.ending.is_some() => {
+                let Some(ending) = turn.ending.take_if(|_| self.state.leaving.is_empty()) else { return false };
+                self.finish(*ending);
+                true
+            }
+            Some(turn) if turn.sent => false,
+            _ if self.halted => false,
+            Some(turn) => {
+                let env = turn.job.env;
+                self.has_env(env) && self.try_sending().map_err(|ending| self.abandon(*ending, 0)).is_err()
+            }
+            None => {
+                self.state.queue.front().map(|job| job.env).is_some_and(|env| self.has_env(env)) && self.start_turn()
+            }
+        }
+    }
+
+    fn has_env(&mut self, key: u64) -> bool {
+        let missing = !self.envs.contains_key(&key);
+        if missing && !self.state.stranded {
+            let id = &self.thread.id;
+            let text =
+                format!("A prompt is waiting, but its environment is gone. `segue wait {id}` starts it with yours.");
+            self.drafts.push_in(None, Actor::Segue, Event::Note { topic: Topic::Queued, text });
+        }
+        self.state.stranded = missing;
+        !missing
+    }
+
+    fn start_turn(&mut self) -> bool {
+        let Some(job) = self.state.queue.pop_front() else { return false };
+        self.drafts.turn = Some(job.turn);
+        self.drafts.push(Actor::Segue, Event::TurnStarted { settings: job.settings.clone() });
+        self.state.turn = Some(Turn {
+            job,
+            started: self.now,
+            placed: None,
+            sent: false,
+            attempt: Attempt::default(),
+            stop: None,
+            rejected: None,
+            silence_told: 0,
+            ending: None,
+        });
+        true
+    }
+
+    fn try_sending(&mut self) -> Result<(), Box<Ending>> {
+        self.place_turn().map_err(Ending::from)?;
+        let Some(job) = self.state.turn.as_ref().map(|turn| &turn.job) else { return Ok(()) };
+        let (number, allow) = (job.turn, job.settings.allow);
+        if self.with_session(|session, out| session.prepare(allow, out)).transpose()? != Some(true) {
+            return Ok(());
+        }
+        let content = self.content_of(number).map_err(Ending::from)?;
+        self.with_session(|session, out| session.prompt(number, &content, out));
+        self.state.turn.iter_mut().for_each(|turn| turn.sent = true);
+        Ok(())
+    }
+
+    fn content_of(&mut self, turn: u32) -> Result<Vec<Value>> {
+        if let Some((_, content)) = self.fresh_prompt.take_if(|(fresh, _)| *fresh == turn) {
+            return Ok(content);
+        }
+        let line = self.hub.store.event(self.hub.turn(&self.thread.id, turn)?.first)?.unwrap_or_default();
+        match serde_json::from_slice::<Record>(&line)?.event {
+            Event::Prompt { content, .. } => Ok(content),
+            _ => Err(Error::internal("the prompt is missing from the log")),
+        }
+    }
+
+    /// Asks the agent to stop. The turn ends as `ending`, whatever the agent then says.
+    pub(super) fn stop(&mut self, ending: Ending) {
+        let Some(turn) = self.state.turn.as_mut().filter(|turn| turn.stop.is_none() && turn.ending.is_none()) else {
+            return;
+        };
+        if !turn.sent {
+            let starting = self.state.agent.as_ref().is_some_and(|agent| agent.session.starting_step().is_some());
+            return if starting { self.abandon(ending, 0) } else { self.finish(ending) };
+        }
+        turn.stop = Some(Stop { ending: ending.into(), force_at: self.now + CANCEL_GRACE });
+        self.with_session(|session, out| session.cancel(out));
+        self.withdraw_asks(|_| true);
+        self.kill_terminals_of_turn();
+    }
+
+    /// Ends the agent, and the turn as soon as nothing of the agent is left to act.
+    pub(super) fn abandon(&mut self, ending: Ending, grace: Millis) {
+        let ending = self.complete(ending);
+        self.retire_agent(grace);
+        if let Some(turn) = &mut self.state.turn {
+            turn.ending.get_or_insert(ending.into());
+        }
+    }
+
+    /// Ends the turn, and leaves the agent alive.
+    pub(super) fn conclude(&mut self, ending: Ending) {
+        let ending = self.complete(ending);
+        self.withdraw_asks(|_| true);
+        self.finish(ending);
+    }
+
+    /// Weighs the agent's ending against what Segue did to the turn, and adds the evidence.
+    fn complete(&self, ending: Ending) -> Ending {
+        let Some(turn) = &self.state.turn else { return ending };
+        let overruled = match (&turn.stop, &turn.rejected) {
+            (Some(stop), _) => Some((*stop.ending).clone()),
+            (_, Some(subject))
+                if !matches!(
+                    ending.outcome,
+                    Outcome::SignIn | Outcome::Limit | Outcome::Crashed | Outcome::Interrupted
+                ) =>
+            {
+                let ending = Ending::because(Outcome::NeedsApproval, format!("there was nobody to approve: {subject}"));
+                Some(ending.hint("Allow more with --allow, or use --detach and answer in `segue inbox`. With --deny-rest, rejecting is no failure."))
+            }
+            _ => None,
+        };
+        let mut ending = match overruled {
+            Some(own) => Ending { usage: ending.usage, stop_reason: ending.stop_reason, meta: ending.meta, ..own },
+            None => ending,
+        };
+        let Some(agent) = &self.state.agent else { return ending };
+        let Some(env) = self.envs.get(&agent.process.env) else { return ending };
+        ending.detail = ending.detail.map(|detail| mask(&detail, env));
+        if !matches!(ending.outcome, Outcome::Done | Outcome::Cancelled | Outcome::NeedsApproval) {
+            let stderr = mask(self.wire.stderr_since(agent.stderr_mark).trim(), env);
+            ending.stderr =
+                Some(segue_model::tail(&stderr, STDERR_SHOWN).to_owned()).filter(|stderr| !stderr.is_empty());
+        }
+        ending
+    }
+
+    fn finish(&mut self, mut ending: Ending) {
+        let Some(turn) = self.state.turn.take() else { return };
+        ending.duration_ms = self.now.saturating_sub(turn.started);
+        self.drafts.push(Actor::Segue, Event::TurnEnded(ending.into()));
+        self.drafts.turn = None;
+        self.state.agent.iter_mut().for_each(|agent| agent.session.heard = self.now);
+    }
+
+    fn next_timer(&self) -> Option<(Millis, Timer)> {
+        let agent = self.state.agent.as_ref()?;
+        let (limits, heard, unasked) = (&self.state.limits, agent.session.heard, agent.asks.is_empty());
+        let mut timers = vec![(agent.session.deadline(), Timer::Session)];
+        match &self.state.turn {
+            None => timers.push((unasked.then_some(heard + limits.idle_timeout.0), Timer::Idle)),
+            Some(Turn { stop: Some(stop), .. }) => timers.push((Some(stop.force_at), Timer::Force)),
+            Some(turn) => {
+                let starting = turn.placed.filter(|_| agent.session.starting_step().is_some());
+                let silent = heard.max(turn.started) + self.next_silence(turn);
+                timers.extend([
+                    (turn.job.timeout.map(|timeout| turn.started + timeout), Timer::Timeout),
+                    (starting.map(|placed| placed + limits.startup_timeout.0), Timer::Startup),
+                    ((unasked && limits.silence_notice.0 > 0).then_some(silent), Timer::Silence),
+                ]);
+            }
+        }
+        timers.into_iter().filter_map(|(due, timer)| Some((due?, timer))).min_by_key(|(due, _)| *due)
+    }
+
+    /// Each notice waits for a silence twice as long as the last one told of.
+    fn next_silence(&self, turn: &Turn) -> Millis {
+        (turn.silence_told * 2).max(self.state.limits.silence_notice.0)
+    }
+
+    fn ring(&mut self, timer: Timer) {
+        let Some(agent) = &self.state.agent else { return };
+        let name = agent.settings.agent.clone();
+        let step = agent.session.starting_step().map(|step| format!("{name} has not answered `{step}`"));
+        match (timer, &self.state.turn) {
+            (Timer::Session, _) => {
+                let signal = self.with_session(|session, out| session.tick(out)).flatten();
+                self.on_signal(signal);
+            }
+            (Timer::Idle, _) | (_, None) => self.retire_agent(POLITE_GRACE),
+            (Timer::Startup, _) => {
+                let detail = format!("{} after {}", step.unwrap_or_default(), self.state.limits.startup_timeout);
+                let hint =
+                    "Check that it starts by itself and is signed in. limits.startup_timeout sets how long to wait.";
+                self.abandon(Ending::because(Outcome::TimedOut, detail).hint(hint), 0);
+            }
+            (Timer::Timeout, Some(turn)) => {
+                let limit = Span(turn.job.timeout.unwrap_or_default());
+                let detail = format!("{} after {limit}", step.unwrap_or("the turn has not ended".into()));
+                let plain = Ending::because(Outcome::TimedOut, detail)
+                    .hint("Give it longer with --timeout, or go on with: segue run -c PROMPT");
+                self.stop(agent.session.known_obstacle().filter(|_| turn.sent).unwrap_or(plain));
+            }
+            (Timer::Force, _) => {
+                self.drafts.note(
+                    Topic::Other,
+                    format!("{name} ignored the cancel for {}, and was ended.", Span(CANCEL_GRACE)),
+                );
+                self.abandon(Ending::new(Outcome::Cancelled), 0);
+            }
+            (Timer::Silence, Some(turn)) => {
+                let (least, silent) =
+                    (self.next_silence(turn), self.now.saturating_sub(agent.session.heard.max(turn.started)));
+                let told = least.max(silent - silent % 1000);
+                let state = step.unwrap_or(format!("{name} has been silent"));
+                self.drafts.note(Topic::Silence, format!("{state} for {}. It may be slow, or stuck.", Span(told)));
+                self.state.turn.iter_mut().for_each(|turn| turn.silence_told = told);
+            }
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! What front ends can look up.
+
+use std::path::Path;
+
+use segue_agents::Catalog;
+use segue_config::Config;
+use segue_model::{
+    AgentRow, Environment, Error, Event, OpenAsk, Result, Setting, ThreadInfo, ThreadQuery, ThreadRef, TurnInfo,
+};
+use segue_store::{Follower, Page, ThreadFilter};
+
+use crate::Hub;
+use crate::settings::directory;
+
+impl Hub {
+    pub fn threads(&self, query: &ThreadQuery) -> Result<Vec<ThreadInfo>> {
+        let project = query.within.as_deref().map(directory).transpose()?.map(|dir| segue_repo::locate(&dir).project);
+        self.store.threads(&ThreadFilter { project: project.as_deref(), closed: query.closed, limit: query.limit })
+    }
+
+    pub fn thread(&self, wanted: &ThreadRef) -> Result<ThreadInfo> {
+        let cwd = wanted.cwd.as_deref().and_then(|cwd| directory(cwd).ok());
+        let Some(name) = &wanted.thread else { return self.latest(cwd.as_deref()) };
+        let project = cwd.map(|cwd| segue_repo::locate(&cwd).project);
+        self.named(name, project.as_deref())?.ok_or_else(|| {
+            Error::not_found(format!("there is no thread `{name}` here"))
+                .hint("`segue threads` lists them. A name works only inside its project.")
+        })
+    }
+
+    pub(crate) fn named(&self, name: &str, project: Option<&Path>) -> Result<Option<ThreadInfo>> {
+        match (self.store.thread(name)?, project) {
+            (None, Some(project)) => self.store.thread_named(project, name),
+            (found, _) => Ok(found),
+        }
+    }
+
+    pub(crate) fn latest(&self, cwd: Option<&Path>) -> Result<ThreadInfo> {
+        cwd.map(|cwd| self.store.latest_thread_in(cwd)).transpose()?.flatten().ok_or_else(|| {
+            Error::not_found("there is no thread in this directory")
+                .hint("`segue threads` lists all, and `segue run PROMPT` starts one.")
+        })
+    }
+
+    pub fn turn(&self, thread: &str, turn: u32) -> Result<TurnInfo> {
+        self.store.turn(thread, turn)?.ok_or_else(|| Error::not_found(format!("thread {thread} has no turn {turn}")))
+    }
+
+    pub fn asks(&self) -> Result<Vec<OpenAsk>> {
+        self.store.asks()
+    }
+
+    pub(crate) fn ask(&self, id: &str) -> Result<OpenAsk> {
+        self.store.ask(id)?.ok_or_else(|| no_such_ask(id))
+    }
+
+    /// The agents as a caller with this `PATH` and directory finds them.
+    pub fn agents(&self, path: &str, cwd: &Path) -> Result<Vec<AgentRow>> {
+        let (config, env) = (Config::load(&self.home.config_file)?, Environment([("PATH".into(), path.into())].into()));
+        let mut rows = Catalog { config: &config, env: &env, cwd }.rows();
+        for row in &mut rows {
+            if let Some(Event::AgentSeen { like, capabilities, .. }) = self.store.agent_seen(&row.id)? {
+                row.like = row.like.take().or(like.filter(|like| *like != row.id));
+                row.capabilities = capabilities;
+            }
+        }
+        Ok(rows)
+    }
+
+    pub fn config(&self, cwd: &Path) -> Result<Vec<Setting>> {
+        let user = Config::load(&self.home.config_file)?;
+        let (merged, _) = self.config_in(&segue_repo::locate(&directory(cwd)?).root)?;
+        segue_config::settings(&user, &merged)
+    }
+
+    pub fn read(&self, streams: &[String], after: u64) -> Result<Option<Page>> {
+        self.store.read(streams, after)
+    }
+
+    pub fn follow(&self, streams: Vec<String>, after: u64) -> Follower {
+        self.store.follow(streams, after)
+    }
+}
+
+pub fn no_such_ask(id: &str) -> Error {
+    Error::not_found(format!("no ask `{id}` is waiting"))
+        .hint("It may have been answered already. `segue inbox` lists those that wait.")
+}

@@ -1,0 +1,205 @@
+//! A thread's work in progress, which is committed with its events.
+//!
+//! A newer daemon reads what an older one wrote, so a new field needs a default. Environments are never in here: they
+//! are named by fingerprint, and live in the memory of the daemon and a keeper.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+
+use segue_acp::RequestId;
+use segue_agents::{Intent, Session};
+use segue_config::Limits;
+use segue_keeper::Exit;
+use segue_model::{Ask, Ending, Millis, OnAsk, Settings};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+pub type EnvKey = u64;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    pub queue: VecDeque<Job>,
+    pub turn: Option<Turn>,
+    pub agent: Option<LiveAgent>,
+    /// Keepers that were told to end, or were lost, and whose trees are not yet known to be gone.
+    pub leaving: Vec<Leaving>,
+    pub limits: Limits,
+    /// The user was told that the work waits for an environment.
+    pub stranded: bool,
+}
+
+/// A prompt that is to run. Its content is in the log.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub turn: u32,
+    pub settings: Settings,
+    pub on_ask: OnAsk,
+    pub timeout: Option<u64>,
+    pub env: EnvKey,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Turn {
+    pub job: Job,
+    pub started: Millis,
+    /// Since when it has had a process that fits, if it has one.
+    pub placed: Option<Millis>,
+    /// From here on the prompt may have acted, and is never sent again.
+    pub sent: bool,
+    pub attempt: Attempt,
+    pub stop: Option<Stop>,
+    /// The first thing that was rejected because nobody could be asked.
+    pub rejected: Option<String>,
+    /// How long a silence the user was last told of.
+    pub silence_told: Millis,
+    /// How it ends, once the processes that are leaving have gone.
+    pub ending: Option<Box<Ending>>,
+}
+
+/// How far the search for a way to start the agent has got.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Attempt {
+    pub launches: u32,
+    pub command: usize,
+    pub more_commands: bool,
+    pub without_session: bool,
+}
+
+/// The agent was asked to stop.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Stop {
+    pub ending: Box<Ending>,
+    pub force_at: Millis,
+}
+
+/// A process under a keeper.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Process {
+    pub keeper: String,
+    pub command: Vec<String>,
+    pub cwd: PathBuf,
+    pub env: EnvKey,
+    /// How much of its output is accounted for in the log.
+    pub offset: u64,
+}
+
+/// Writes that the process may not have had yet.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Outbox {
+    pub last: u64,
+    pub frames: VecDeque<(u64, Box<RawValue>)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LiveAgent {
+    pub process: Process,
+    pub outbox: Outbox,
+    pub setup: String,
+    /// Those of its latest turn, which also govern what it does between turns.
+    pub settings: Settings,
+    pub on_ask: OnAsk,
+    pub session: Session,
+    /// How much it had written to stderr when the turn began.
+    pub stderr_mark: u64,
+    /// The size of the largest message that it was sent in this turn.
+    pub largest_write: usize,
+    pub asks: Vec<Pending>,
+    pub grants: Vec<Grant>,
+    pub terminals: Vec<Terminal>,
+    pub terminals_made: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Leaving {
+    pub keeper: String,
+    pub grace: Millis,
+    pub outbox: Outbox,
+}
+
+/// A request that waits for a person.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Pending {
+    pub request: RequestId,
+    pub ask: Ask,
+    pub deed: Deed,
+}
+
+/// What a yes sets off.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Deed {
+    /// The agent acts by itself.
+    Permit(Intent),
+    Write {
+        path: PathBuf,
+        content: String,
+    },
+    Run(Box<TerminalPlan>),
+}
+
+/// A person's yes, which also covers the callback that carries the action out.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub what: Granted,
+    /// They chose an option that lasts, so it is not used up.
+    pub lasting: bool,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Granted {
+    Write(PathBuf),
+    Command(String),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TerminalPlan {
+    pub process: Process,
+    /// The command as a person reads it.
+    pub line: String,
+    pub output_limit: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Terminal {
+    pub id: String,
+    pub plan: TerminalPlan,
+    pub turn: Option<u32>,
+    pub exit: Option<Exit>,
+    pub killed: bool,
+    /// Its keeper died, and is among those that are leaving.
+    pub lost: bool,
+    pub exit_waiters: Vec<RequestId>,
+    pub kill_waiters: Vec<RequestId>,
+}
+
+impl State {
+    pub fn has_processes(&self) -> bool {
+        self.agent.is_some() || !self.leaving.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.has_processes() && self.turn.is_none() && self.queue.is_empty()
+    }
+
+    pub fn terminals(&self) -> impl Iterator<Item = &Terminal> {
+        self.agent.iter().flat_map(|agent| &agent.terminals).filter(|terminal| !terminal.lost)
+    }
+
+    /// Terminals come first: after a restart, their output must be in before the agent can ask for it.
+    pub fn keepers(&self) -> impl Iterator<Item = &String> {
+        let terminals = self.terminals().map(|terminal| &terminal.plan.process.keeper);
+        let agent = self.agent.iter().map(|agent| &agent.process.keeper);
+        terminals.chain(agent).chain(self.leaving.iter().map(|leaving| &leaving.keeper))
+    }
+
+    /// The environments that are still needed.
+    pub fn env_keys(&self) -> impl Iterator<Item = EnvKey> {
+        let jobs = self.turn.iter().map(|turn| &turn.job).chain(&self.queue).map(|job| job.env);
+        let asked = self.agent.iter().flat_map(|agent| &agent.asks).filter_map(|pending| match &pending.deed {
+            Deed::Run(plan) => Some(&plan.process),
+            _ => None,
+        });
+        let running = self.terminals().map(|terminal| &terminal.plan.process);
+        jobs.chain(self.agent.iter().map(|agent| &agent.process).chain(running).chain(asked).map(|process| process.env))
+    }
+}

@@ -1,0 +1,101 @@
+use serde::{Deserialize, Serialize};
+
+use crate::Millis;
+
+/// Something that an agent wants to do, as a person needs to see it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Ask {
+    pub id: String,
+    pub title: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_call_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
+    /// The change, as a unified diff.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patch: Option<String>,
+    /// What else the agent says about it, such as a plan or a tool's arguments.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// Set when the options are real alternatives rather than yes and no. No rule answers a question.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub question: bool,
+    pub options: Vec<AskOption>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AskOption {
+    pub option_id: String,
+    #[serde(default)]
+    pub name: String,
+    #[serde(default)]
+    pub kind: OptionKind,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OptionKind {
+    AllowOnce,
+    AllowAlways,
+    RejectOnce,
+    RejectAlways,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+impl OptionKind {
+    pub fn allows(self) -> bool {
+        matches!(self, Self::AllowOnce | Self::AllowAlways)
+    }
+}
+
+/// A person's reply to an ask.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Approve,
+    Deny,
+    /// One of the agent's options: its id, its name, or its number counting from 1.
+    Option(String),
+}
+
+impl Ask {
+    /// The option that says yes this once, unless there is more than one way to say it.
+    pub fn yes(&self) -> Option<&AskOption> {
+        let mut options = self.options.iter().filter(|option| option.kind == OptionKind::AllowOnce);
+        options.next().filter(|_| options.next().is_none())
+    }
+
+    /// The option that says no this once. Without one, the ask is withdrawn instead.
+    pub fn no(&self) -> Option<&AskOption> {
+        self.options.iter().find(|option| option.kind == OptionKind::RejectOnce)
+    }
+
+    pub fn option(&self, wanted: &str) -> Option<&AskOption> {
+        let by_number = || self.options.get(wanted.parse::<usize>().ok()?.checked_sub(1)?);
+        (self.options.iter().find(|option| option.option_id == wanted))
+            .or_else(|| self.options.iter().find(|option| option.name.eq_ignore_ascii_case(wanted)))
+            .or_else(by_number)
+    }
+
+    /// The one line that best says what would happen.
+    pub fn subject(&self) -> &str {
+        self.command.as_deref().unwrap_or(&self.title)
+    }
+}
+
+/// A row of the inbox.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct OpenAsk {
+    #[serde(flatten)]
+    pub ask: Ask,
+    pub thread: String,
+    pub agent: String,
+    #[serde(with = "crate::rfc3339")]
+    pub time: Millis,
+}

@@ -1,0 +1,192 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Allow, Answer};
+
+/// Half of the largest frame, which leaves room for the rest of the request.
+pub const MAX_PROMPT_BYTES: usize = 16 << 20;
+
+/// A command with the id that makes it safe to repeat.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Request {
+    pub id: String,
+    #[serde(flatten)]
+    pub command: Command,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Command {
+    /// Replies with [`Accepted`]. The others reply with `null`, unless they say otherwise.
+    Prompt(Box<Prompt>),
+    /// Brings an environment to queued prompts that lost theirs.
+    Wake {
+        thread: String,
+        env: Environment,
+    },
+    /// Cancels one turn, or the running one and all that are queued. Replies with the turns' numbers.
+    Cancel {
+        thread: String,
+        turn: Option<u32>,
+    },
+    Close {
+        thread: String,
+    },
+    Remove {
+        thread: String,
+    },
+    Answer {
+        ask: String,
+        answer: Answer,
+    },
+    AddAgent {
+        name: String,
+        command: Vec<String>,
+        like: Option<String>,
+        env: BTreeMap<String, String>,
+    },
+    RemoveAgent {
+        name: String,
+    },
+    /// Sets a key of the user's configuration, or removes it when there is no value.
+    SetConfig {
+        key: String,
+        value: Option<String>,
+    },
+    /// Ends every agent, then the daemon.
+    StopDaemon,
+    /// Ends the daemon alone, so that another can take over its agents.
+    ExitDaemon,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Prompt {
+    pub target: Target,
+    /// ACP content blocks.
+    pub content: Vec<Value>,
+    /// The caller's directory.
+    pub cwd: PathBuf,
+    /// Whether `cwd` was asked for by name, so that it moves a thread that works elsewhere.
+    pub cwd_chosen: bool,
+    pub add_dirs: Vec<PathBuf>,
+    pub agent: Option<String>,
+    pub allow: Option<Allow>,
+    pub on_ask: OnAsk,
+    pub timeout_ms: Option<u64>,
+    pub env: Environment,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    #[default]
+    New,
+    /// A thread's id, or a name within the project, which is made if it is new.
+    Named(String),
+    /// The latest thread in the caller's directory.
+    Latest,
+}
+
+/// What becomes of a request that no rule allows.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnAsk {
+    /// It waits for a person.
+    #[default]
+    Wait,
+    /// Nobody can answer: it is rejected and the turn ends as `needs_approval`.
+    Reject,
+    /// It is rejected on purpose, and the turn is judged as usual.
+    DenyRest,
+}
+
+/// A caller's variables. They are held in memory only, and never shown.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Environment(pub BTreeMap<String, String>);
+
+impl Environment {
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+}
+
+impl std::fmt::Debug for Environment {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "Environment({} variables)", self.0.len())
+    }
+}
+
+/// The prompt is in the log and will run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Accepted {
+    pub thread: String,
+    pub turn: u32,
+    /// A cursor that lies just before the turn's first event.
+    pub after: u64,
+}
+
+/// A thread as a person names it: an id, a name within the project of `cwd`, or else the latest in `cwd`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct ThreadRef {
+    pub thread: Option<String>,
+    pub cwd: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ThreadQuery {
+    /// Only the threads of the project that holds this directory.
+    pub within: Option<PathBuf>,
+    pub closed: bool,
+    pub limit: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EventQuery {
+    /// Stream ids, joined by commas. Empty means every stream.
+    pub streams: String,
+    pub after: u64,
+    /// Whether to stay and receive new events.
+    pub follow: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DaemonStatus {
+    pub running: bool,
+    pub pid: Option<u32>,
+    pub version: Option<String>,
+    /// Threads with a live agent or waiting work.
+    pub threads: usize,
+}
+
+/// One key of the configuration in force.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Setting {
+    pub key: String,
+    pub value: Value,
+    /// `default`, `user` or `project`.
+    pub source: String,
+}
+
+/// Tells which of two binaries is newer: by version, then by when the file was written.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Build {
+    pub version: String,
+    pub written: crate::Millis,
+}
+
+impl Build {
+    /// The request header in which a client that could replace the daemon names its build.
+    pub const HEADER: &str = "segue-build";
+}
+
+impl std::fmt::Display for Build {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}+{}", self.version, self.written)
+    }
+}

@@ -1,0 +1,207 @@
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{Ask, AskOption, Ending, Millis, OnAsk, Settings};
+
+/// The stream of events that belong to no thread.
+pub const HOME_STREAM: &str = "home";
+
+/// Who caused an event.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Actor {
+    User,
+    Agent,
+    Rule,
+    #[serde(other)]
+    Segue,
+}
+
+impl Actor {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::User => "user",
+            Self::Agent => "agent",
+            Self::Rule => "rule",
+            Self::Segue => "segue",
+        }
+    }
+}
+
+/// An event with its place in the log.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct Record {
+    pub seq: u64,
+    pub thread: String,
+    #[serde(with = "crate::rfc3339")]
+    pub time: Millis,
+    pub actor: Actor,
+    /// Absent for what happens between turns.
+    #[serde(default)]
+    pub turn: Option<u32>,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+/// The fields that lead every line of the log, read without touching the rest, which may be megabytes.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+pub struct Header<'a> {
+    pub seq: u64,
+    #[serde(default)]
+    pub turn: Option<u32>,
+    #[serde(skip)]
+    pub kind: &'a str,
+}
+
+impl<'a> Header<'a> {
+    /// The names that an agent's own fields must never take.
+    pub const FIELDS: [&'static str; 6] = ["seq", "thread", "time", "actor", "turn", "type"];
+
+    pub fn peek(line: &'a [u8]) -> Option<Self> {
+        const TYPE: &[u8] = br#","type":""#;
+        let at = line.windows(TYPE.len()).position(|window| window == TYPE)?;
+        let rest = &line[at + TYPE.len()..];
+        let kind = std::str::from_utf8(&rest[..memchr::memchr(b'"', rest)?]).ok()?;
+        let lead = [&line[..at], b"}"].concat();
+        let Header { seq, turn, .. } = serde_json::from_slice(&lead).ok()?;
+        Some(Self { seq, turn, kind })
+    }
+}
+
+/// What the log holds. The agent's own updates have the names and fields of ACP v2.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Event {
+    ThreadCreated {
+        name: Option<String>,
+        project: PathBuf,
+        settings: Settings,
+    },
+    ThreadClosed,
+    ThreadRemoved {
+        id: String,
+    },
+    ConfigChanged {
+        key: String,
+    },
+    /// What an agent said of itself at `initialize`, when that differs from the last time.
+    AgentSeen {
+        agent: String,
+        like: Option<String>,
+        capabilities: Value,
+    },
+    Prompt {
+        content: Vec<Value>,
+        settings: Settings,
+        on_ask: OnAsk,
+        queued: bool,
+    },
+    TurnStarted {
+        settings: Settings,
+    },
+    SessionOpened {
+        agent: String,
+        session: String,
+        cwd: PathBuf,
+        how: Opening,
+    },
+    AskOpened {
+        ask: Ask,
+    },
+    /// The answer to an ask. Without an option, the ask was withdrawn.
+    AskClosed {
+        id: String,
+        option: Option<AskOption>,
+    },
+    /// A request that a rule answered at once.
+    Decision {
+        subject: String,
+        tool_call_id: Option<String>,
+        allowed: bool,
+        rule: String,
+    },
+    /// A file that Segue wrote for the agent.
+    FileWritten {
+        path: PathBuf,
+    },
+    /// Something that the user should know.
+    Note {
+        topic: Topic,
+        text: String,
+    },
+    /// Output of the agent that is not part of the conversation.
+    Diagnostic {
+        text: String,
+    },
+    TurnEnded(Box<Ending>),
+
+    AgentMessageChunk {
+        message_id: Value,
+        content: Value,
+    },
+    AgentThoughtChunk {
+        message_id: Value,
+        content: Value,
+    },
+    ToolCallUpdate(Map<String, Value>),
+    PlanUpdate {
+        plan: Value,
+    },
+    TerminalUpdate {
+        terminal_id: String,
+        command: Option<String>,
+        exit_status: Option<Value>,
+    },
+    TerminalOutputChunk {
+        terminal_id: String,
+        text: String,
+    },
+    /// Any other update, and events of a later version.
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Opening {
+    New,
+    Resumed,
+    Loaded,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Topic {
+    /// The agent does not know the thread's earlier turns.
+    ContextLost,
+    Queued,
+    Silence,
+    /// The agent is retrying a failed call to its model.
+    Retry,
+    /// The agent did something that `--allow` does not cover, without asking.
+    Unasked,
+    /// A variable decides who pays for the turn.
+    Billing,
+    #[serde(other)]
+    Other,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_header_ignores_lookalikes_in_the_body() {
+        let line = br#"{"seq":7,"thread":"t","time":"x","actor":"agent","type":"plan_update","plan":{"turn":3,"type":"turn_ended"}}"#;
+        assert_eq!(Header::peek(line), Some(Header { seq: 7, turn: None, kind: "plan_update" }));
+        assert_eq!(Header::peek(br#"{"error":{"kind":"internal"}}"#), None);
+    }
+
+    #[test]
+    fn an_event_from_a_later_version_is_kept_apart() {
+        let line = r#"{"seq":1,"thread":"t","time":"2027-01-02T09:00:00.000Z","actor":"device","type":"new","a":1}"#;
+        assert_eq!(serde_json::from_str::<Record>(line).unwrap().event, Event::Other);
+    }
+}

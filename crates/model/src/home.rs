@@ -1,0 +1,63 @@
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+/// The first argument that makes the binary a daemon.
+pub const DAEMON_SUBCOMMAND: &str = "__daemon";
+
+/// The first argument that makes the binary start a daemon, unless one is running.
+pub const REVIVE_SUBCOMMAND: &str = "__revive";
+
+/// Where one installation of Segue keeps its files.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Home {
+    pub config_file: PathBuf,
+    pub dir: PathBuf,
+}
+
+impl Home {
+    /// Everything under one directory, as `SEGUE_HOME` asks.
+    pub fn under(dir: &Path) -> Self {
+        Self { config_file: dir.join("config.toml"), dir: dir.to_owned() }
+    }
+
+    /// The arguments that hand this home to a background process, which gets no environment.
+    pub fn to_args(&self) -> [OsString; 2] {
+        [self.dir.clone().into(), self.config_file.clone().into()]
+    }
+
+    pub fn from_args(mut args: impl Iterator<Item = OsString>) -> Option<Self> {
+        Some(Self { dir: args.next()?.into(), config_file: args.next()?.into() })
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.dir.join("data")
+    }
+
+    /// Sockets and locks. It is not in the session's runtime directory, which a logout would wipe under running turns.
+    pub fn run_dir(&self) -> PathBuf {
+        self.dir.join("run")
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.run_dir().join("daemon.sock")
+    }
+
+    /// Held by the daemon for as long as it lives.
+    pub fn daemon_lock(&self) -> PathBuf {
+        self.run_dir().join("daemon.lock")
+    }
+
+    /// Held by whoever is starting a daemon.
+    pub fn start_lock(&self) -> PathBuf {
+        self.run_dir().join("start.lock")
+    }
+
+    /// A link to the binary of the latest daemon, which is the one that keepers restart.
+    pub fn newest_binary(&self) -> PathBuf {
+        self.run_dir().join("segue")
+    }
+
+    pub fn daemon_log(&self) -> PathBuf {
+        self.run_dir().join("daemon.log")
+    }
+}

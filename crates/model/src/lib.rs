@@ -1,0 +1,70 @@
+//! The vocabulary that every part of Segue shares. Nothing here does I/O or reads the clock.
+
+mod agent;
+mod ask;
+mod command;
+mod draft;
+mod error;
+mod event;
+mod home;
+mod outcome;
+mod thread;
+pub mod transcript;
+
+pub use agent::{AgentRow, Availability};
+pub use ask::{Answer, Ask, AskOption, OpenAsk, OptionKind};
+pub use command::{
+    Accepted, Build, Command, DaemonStatus, Environment, EventQuery, MAX_PROMPT_BYTES, OnAsk, Prompt, Request, Setting,
+    Target, ThreadQuery, ThreadRef,
+};
+pub use draft::{Draft, Drafts};
+pub use error::{Error, ErrorKind, Result};
+pub use event::{Actor, Event, HOME_STREAM, Header, Opening, Record, Topic};
+pub use home::{DAEMON_SUBCOMMAND, Home, REVIVE_SUBCOMMAND};
+pub use outcome::{Ending, Outcome, Usage};
+pub use thread::{Allow, SessionRef, Settings, Status, ThreadInfo, TurnInfo};
+
+/// Milliseconds since the Unix epoch.
+pub type Millis = u64;
+
+/// A century, in milliseconds. Longer durations are cut to this, so that adding one to a time cannot overflow.
+pub const LONGEST_DURATION: u64 = 100 * 365 * 24 * 3600 * 1000;
+
+/// The longest start of `text` that fits in `limit` bytes.
+pub fn head(text: &str, limit: usize) -> &str {
+    &text[..text.floor_char_boundary(limit)]
+}
+
+/// The longest end of `text` that fits in `limit` bytes.
+pub fn tail(text: &str, limit: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(limit))..]
+}
+
+/// Reads a duration as people type it (`10m`, `1h 30m`, or a bare number of seconds), in milliseconds.
+pub fn parse_duration(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_lowercase();
+    let unit = if text.parse::<f64>().is_ok() { "s" } else { "" };
+    let duration = humantime::parse_duration(&format!("{text}{unit}"));
+    let duration = duration.map_err(|_| format!("`{text}` is not a duration such as 30s, 10m or 2h"))?;
+    Ok(duration.as_millis().min(LONGEST_DURATION.into()) as u64)
+}
+
+/// RFC 3339 in UTC, the form that times take in JSON.
+pub mod rfc3339 {
+    use std::time::{Duration, UNIX_EPOCH};
+
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub fn format(time: super::Millis) -> impl std::fmt::Display {
+        humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(time))
+    }
+
+    pub fn serialize<S: Serializer>(time: &super::Millis, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format(*time))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<super::Millis, D::Error> {
+        let time = humantime::parse_rfc3339(&String::deserialize(deserializer)?).map_err(D::Error::custom)?;
+        Ok(time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64)
+    }
+}

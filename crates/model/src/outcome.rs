@@ -1,0 +1,105 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// How a turn ended, in Segue's judgement rather than the agent's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Done,
+    Crashed,
+    Interrupted,
+    TimedOut,
+    NeedsApproval,
+    SignIn,
+    Limit,
+    Refused,
+    Empty,
+    Truncated,
+    Cancelled,
+    /// Also what an older client makes of an outcome that it does not know.
+    #[serde(other)]
+    Failed,
+}
+
+impl Outcome {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::Failed | Self::Crashed | Self::Interrupted => 1,
+            Self::TimedOut => 3,
+            Self::NeedsApproval => 5,
+            Self::SignIn => 6,
+            Self::Limit => 7,
+            Self::Refused | Self::Empty | Self::Truncated => 8,
+            Self::Cancelled => 130,
+        }
+    }
+}
+
+impl std::fmt::Display for Outcome {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The fields of `turn_ended`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ending {
+    pub outcome: Outcome,
+    /// What went wrong, in the agent's own words where it gave any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+    /// The end of what the agent wrote to stderr during a turn that failed, with secrets masked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stderr: Option<String>,
+    #[serde(default)]
+    pub duration_ms: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stop_reason: Option<String>,
+    #[serde(rename = "_meta", default, skip_serializing_if = "Option::is_none")]
+    pub meta: Option<Value>,
+}
+
+impl Ending {
+    pub fn new(outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            detail: None,
+            hint: None,
+            stderr: None,
+            duration_ms: 0,
+            usage: None,
+            stop_reason: None,
+            meta: None,
+        }
+    }
+
+    pub fn because(outcome: Outcome, detail: impl std::fmt::Display) -> Self {
+        Self { detail: Some(detail.to_string()), ..Self::new(outcome) }
+    }
+
+    pub fn hint(mut self, hint: impl std::fmt::Display) -> Self {
+        self.hint = Some(hint.to_string());
+        self
+    }
+}
+
+impl From<crate::Error> for Ending {
+    fn from(error: crate::Error) -> Self {
+        Self { hint: error.hint, ..Self::because(Outcome::Failed, error.message) }
+    }
+}
+
+/// The tokens of one turn.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub total_tokens: u64,
+}

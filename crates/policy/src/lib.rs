@@ -1,0 +1,79 @@
+//! Decides what an agent may do. It does no I/O: the caller has already found out where each path leads.
+
+mod command;
+
+use std::path::{Path, PathBuf};
+
+pub use command::same_command;
+use segue_model::Allow;
+
+/// Writing inside these would run code later, or loosen the rules, so `--allow edit` does not cover it.
+const GUARDED: [&str; 2] = [".git", ".segue"];
+
+/// What an agent wants to do. Paths are absolute and free of links.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Action {
+    Read(Vec<PathBuf>),
+    Write(Vec<PathBuf>),
+    /// It changes nothing outside the conversation.
+    Think,
+    /// A choice that only a person can make.
+    Question,
+    /// A command, a fetch, or a tool that Segue does not understand.
+    Other,
+}
+
+/// Whether `allow` covers `action` for a thread that works in `roots`. What it does not cover is asked.
+pub fn allows(allow: Allow, roots: &[PathBuf], action: &Action) -> bool {
+    let all = |paths: &[PathBuf], fits: fn(&Path) -> bool| {
+        !paths.is_empty() && paths.iter().all(|path| within(roots, path).is_some_and(|(_, rest)| fits(rest)))
+    };
+    match action {
+        Action::Question => false,
+        _ if allow == Allow::All => true,
+        Action::Think => true,
+        Action::Read(paths) => all(paths, |_| true),
+        Action::Write(paths) => allow >= Allow::Edit && all(paths, |path| !guarded(path)),
+        Action::Other => false,
+    }
+}
+
+/// The root that holds `path`, and the rest of the path.
+pub fn within<'a>(roots: &'a [PathBuf], path: &'a Path) -> Option<(&'a Path, &'a Path)> {
+    roots.iter().find_map(|root| Some((root.as_path(), path.strip_prefix(root).ok()?)))
+}
+
+fn guarded(path: &Path) -> bool {
+    path.iter().any(|part| GUARDED.iter().any(|name| part.eq_ignore_ascii_case(name)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lowest_level(action: &Action) -> Option<Allow> {
+        let roots = ["/work/app".into(), "/extra".into()];
+        [Allow::Read, Allow::Edit, Allow::All].into_iter().find(|allow| allows(*allow, &roots, action))
+    }
+
+    #[test]
+    fn each_action_needs_its_level() {
+        let paths = |list: &[&str]| list.iter().map(PathBuf::from).collect::<Vec<_>>();
+        let cases = [
+            (Action::Think, Some(Allow::Read)),
+            (Action::Read(paths(&["/work/app/a", "/extra/b"])), Some(Allow::Read)),
+            (Action::Read(paths(&["/work/app2/a"])), Some(Allow::All)),
+            (Action::Read(vec![]), Some(Allow::All)),
+            (Action::Write(paths(&["/work/app/.gitignore"])), Some(Allow::Edit)),
+            (Action::Write(paths(&["/work/app/a", "/etc/passwd"])), Some(Allow::All)),
+            (Action::Write(paths(&["/work/app/.GIT/hooks/pre-commit"])), Some(Allow::All)),
+            (Action::Write(paths(&["/work/app/.segue/config.toml"])), Some(Allow::All)),
+            (Action::Write(vec![]), Some(Allow::All)),
+            (Action::Other, Some(Allow::All)),
+            (Action::Question, None),
+        ];
+        for (action, level) in cases {
+            assert_eq!(lowest_level(&action), level, "{action:?}");
+        }
+    }
+}

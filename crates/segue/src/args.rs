@@ -1,0 +1,279 @@
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use segue_model::Allow;
+
+const HELP: &str = "\
+{about}
+
+{usage-heading} {usage}
+
+Start here:
+  run       Run one turn on an agent
+  threads   List the threads
+  inbox     List what waits for you
+  demo      See a turn, with no account
+
+Threads:
+  show      Print a thread
+  watch     Follow a thread while it works
+  wait      Wait for a thread's turn, and exit as its `run` would have
+  cancel    Cancel a thread's turn and its queue
+  close     End a thread's session and hide it
+  rm        Delete threads for good
+
+Asks:
+  approve   Say yes to an ask
+  deny      Say no to an ask
+
+Setting up:
+  agents    List, add and remove agents
+  config    Show and change the settings
+  daemon    Look at, stop or restart the daemon
+
+Options:
+{options}
+
+`segue COMMAND --help` tells more. THREAD is an id, or a name within the project; left out, it is the latest here.
+";
+
+#[derive(Parser)]
+#[command(name = "segue", version, about, help_template = HELP, arg_required_else_help = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run one turn on an agent
+    Run(Run),
+    /// List the threads, the latest first
+    Threads {
+        /// Include closed threads
+        #[arg(long)]
+        all: bool,
+        /// Only those of this project
+        #[arg(long)]
+        here: bool,
+        /// At most this many [default: 30, or all with --json]
+        #[arg(short = 'n', long, value_name = "N")]
+        limit: Option<u32>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// List what waits for you
+    Inbox(Json),
+    /// See a turn, with no account: a scripted agent mends a temporary repository
+    Demo,
+    /// Print a thread
+    Show {
+        #[command(flatten)]
+        view: ThreadView,
+        /// Only the last N turns
+        #[arg(long, value_name = "N", conflicts_with = "after", value_parser = clap::value_parser!(u32).range(1..))]
+        last: Option<u32>,
+    },
+    /// Follow a thread from the start of its present turn until it is idle
+    Watch {
+        #[command(flatten)]
+        view: ThreadView,
+        /// Stay for later turns too
+        #[arg(long)]
+        forever: bool,
+    },
+    /// Wait for a thread's turn, and exit as its `run` would have
+    Wait {
+        thread: Option<String>,
+        /// Print the turn's `turn_ended` event
+        #[arg(long)]
+        json: bool,
+    },
+    /// Cancel a thread's turn and its queue
+    Cancel { thread: Option<String> },
+    /// End a thread's session and hide it; a new prompt opens it again
+    Close { thread: Option<String> },
+    /// Delete threads for good
+    Rm {
+        #[arg(value_name = "THREAD")]
+        threads: Vec<String>,
+    },
+    /// Say yes to an ask, this once
+    Approve {
+        ask: String,
+        /// Choose one of the agent's own options, by number, name or id
+        #[arg(long)]
+        option: Option<String>,
+    },
+    /// Say no to an ask
+    Deny { ask: String },
+    /// List, add and remove agents
+    Agents {
+        #[command(subcommand)]
+        command: Option<Agents>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Show and change the settings
+    Config {
+        #[command(subcommand)]
+        command: Option<Config>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Look at, stop or restart the daemon
+    Daemon {
+        #[command(subcommand)]
+        command: Option<Daemon>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Be an ACP agent that follows a script, with no model behind it
+    #[command(name = segue_scripted::SUBCOMMAND)]
+    Scripted {
+        /// What kind of agent to be, as JSON
+        profile: Option<String>,
+    },
+}
+
+#[derive(Args)]
+pub struct Json {
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Args, Default)]
+pub struct Run {
+    /// What to do. Piped input is attached to it, or is the prompt if there is none
+    pub prompt: Vec<String>,
+    /// The agent [default: the thread's, the configured one, the last used, the first installed]
+    #[arg(short, long)]
+    pub agent: Option<String>,
+    /// The thread, by id or by name; a new name makes one
+    #[arg(short, long, value_name = "NAME")]
+    pub thread: Option<String>,
+    /// Continue the latest thread in this directory
+    #[arg(short = 'c', long = "continue", conflicts_with = "thread")]
+    pub latest: bool,
+    /// Work in this directory
+    #[arg(long, value_name = "DIR")]
+    pub cwd: Option<PathBuf>,
+    /// Let the agent work in this directory too; repeats
+    #[arg(long, value_name = "DIR")]
+    pub add_dir: Vec<PathBuf>,
+    /// What needs no asking: reading inside the root, also writing there, or everything [default: read]
+    #[arg(long, value_name = "read|edit|all")]
+    pub allow: Option<Allow>,
+    /// Reject what --allow does not cover, and judge the turn as usual
+    #[arg(long)]
+    pub deny_rest: bool,
+    /// Cancel the turn when it has run this long, such as 90s or 10m
+    #[arg(long, value_name = "TIME", value_parser = segue_model::parse_duration)]
+    pub timeout: Option<u64>,
+    /// Print the thread's id and leave the turn running
+    #[arg(long)]
+    pub detach: bool,
+    #[command(flatten)]
+    pub format: Formatting,
+}
+
+#[derive(Args)]
+pub struct ThreadView {
+    pub thread: Option<String>,
+    /// Start after the event with this `seq`
+    #[arg(long, value_name = "SEQ")]
+    pub after: Option<u64>,
+    #[command(flatten)]
+    pub format: Formatting,
+}
+
+#[derive(Args, Default)]
+pub struct Formatting {
+    /// A transcript, one JSON event a line, or only the agent's message text
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+}
+
+impl Formatting {
+    pub fn get(&self) -> Format {
+        if self.json { Format::Json } else { self.format }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Quiet,
+}
+
+#[derive(Subcommand)]
+pub enum Agents {
+    /// Add an agent of your own, or a second account of a known one
+    Add {
+        name: String,
+        /// Follow this preset's rules, and run its command unless another is given
+        #[arg(long, value_name = "AGENT", required_unless_present_any = ["command", "env"])]
+        like: Option<String>,
+        /// A variable to start it with; repeats
+        #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+        env: Vec<(String, String)>,
+        /// The command that speaks ACP on stdio
+        #[arg(last = true)]
+        command: Vec<String>,
+    },
+    /// Remove an agent that you added
+    Rm { name: String },
+}
+
+#[derive(Subcommand)]
+pub enum Config {
+    /// Print one setting, or all under a prefix
+    Get { key: Option<String> },
+    /// Change a setting in your config.toml
+    Set { key: String, value: String },
+    /// Take a setting out of your config.toml
+    Unset { key: String },
+    /// Open your config.toml in $VISUAL or $EDITOR
+    Edit,
+    /// Print the path of your config.toml
+    Path,
+}
+
+#[derive(Subcommand)]
+pub enum Daemon {
+    /// Tell whether it is running
+    Status,
+    /// End it, and every agent
+    Stop,
+    /// Replace it, and leave the agents running
+    Restart,
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn the_help_has_every_command() {
+        let command = Cli::command();
+        for name in
+            command.get_subcommands().map(clap::Command::get_name).filter(|name| *name != segue_scripted::SUBCOMMAND)
+        {
+            assert!(HELP.contains(&format!("\n  {name} ")), "{name}");
+        }
+        command.debug_assert();
+    }
+}

@@ -1,0 +1,45 @@
+//! One function for each command. Each is a call or two to the API, and a way to print the result.
+
+mod agents;
+mod asks;
+mod config;
+mod daemon;
+mod demo;
+mod input;
+mod run;
+mod threads;
+
+use segue_model::{Answer, Error, Result};
+
+use crate::args::Command;
+use crate::context;
+
+/// Returns the exit status.
+pub async fn dispatch(command: Command) -> Result<u8> {
+    if let Command::Scripted { profile } = command {
+        let profile = serde_json::from_str(profile.as_deref().unwrap_or("{}")).map_err(Error::usage)?;
+        return segue_scripted::serve(&profile).map_err(Error::internal);
+    }
+    let client = context::client;
+    match command {
+        Command::Run(args) => return run::run(client()?, args).await,
+        Command::Demo => return demo::demo().await,
+        Command::Wait { thread, json } => return threads::wait(client()?, thread, json).await,
+        Command::Watch { view, forever } => return threads::watch(client()?, view, forever).await,
+        Command::Show { view, last } => threads::show(client()?, view, last).await,
+        Command::Threads { all, here, limit, json } => threads::list(client()?, all, here, limit, json.json).await,
+        Command::Cancel { thread } => threads::cancel(client()?, thread).await,
+        Command::Close { thread } => threads::close(client()?, thread).await,
+        Command::Rm { threads } => threads::remove(client()?, threads).await,
+        Command::Inbox(json) => asks::inbox(client()?, json.json).await,
+        Command::Approve { ask, option } => {
+            asks::answer(client()?, ask, option.map_or(Answer::Approve, Answer::Option)).await
+        }
+        Command::Deny { ask } => asks::answer(client()?, ask, Answer::Deny).await,
+        Command::Agents { command, json } => agents::agents(client()?, command, json.json).await,
+        Command::Config { command, json } => config::config(client()?, command, json.json).await,
+        Command::Daemon { command, json } => daemon::daemon(client()?, command, json.json).await,
+        Command::Scripted { .. } => Ok(()),
+    }
+    .map(|()| 0)
+}

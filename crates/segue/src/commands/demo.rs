@@ -1,0 +1,94 @@
+//! A real turn through a real daemon, with a scripted agent, in a home and a repository that are thrown away.
+
+use std::path::Path;
+
+use segue_client::Client;
+use segue_model::{Allow, Command, Error, Home, Result};
+use serde_json::{Value, json};
+
+use crate::args::Run;
+use crate::{context, view};
+
+const PROMPT: &str = "fix the failing test";
+const BROKEN: &str = "# Prints the sum of its arguments.\ntotal=0\nfor number; do\n    total=$((total - number))\ndone\necho \"$total\"\n";
+const TEST: &str = "got=$(sh sum.sh 2 3)\n[ \"$got\" = 5 ] && echo ok || { echo \"expected 5, got $got\"; exit 1; }\n";
+
+pub async fn demo() -> Result<u8> {
+    let temp = tempfile::Builder::new()
+        .prefix("segue-")
+        .tempdir()
+        .map_err(|error| Error::file("use", &std::env::temp_dir(), error))?;
+    let repo = make_repository(temp.path()).map_err(|error| Error::file("make a repository in", temp.path(), error))?;
+    let binary = context::binary()?;
+    let profile = json!({"on": {"session/prompt": script(&repo)}}).to_string();
+    let command = vec![binary.path.to_string_lossy().into_owned(), segue_scripted::SUBCOMMAND.into(), profile];
+    let mut client = Client::new(Home::under(temp.path()), binary);
+    let (name, env) = ("scripted".to_owned(), Default::default());
+    client.command::<()>(Command::AddAgent { name: name.clone(), command, like: None, env }).await?;
+    view::tell(&format!("In a temporary repository: segue run -a {name} --allow all \"{PROMPT}\"\n"));
+    let args = Run { agent: Some(name), allow: Some(Allow::All), cwd: Some(repo), ..Run::default() };
+    let status = super::run::turn(client.twin(), args, vec![json!({"type": "text", "text": PROMPT})]).await;
+    client.stop().await?;
+    view::tell("\nNow try a real agent: `segue agents` shows which you have.");
+    status
+}
+
+fn make_repository(temp: &Path) -> std::io::Result<std::path::PathBuf> {
+    let repo = temp.canonicalize()?.join("sum");
+    std::fs::create_dir(&repo)?;
+    std::fs::write(repo.join("sum.sh"), BROKEN)?;
+    std::fs::write(repo.join("test.sh"), TEST)?;
+    // Without git it is a plain directory, which serves as well.
+    let _ = std::process::Command::new("git").args(["init", "-q"]).env_remove("GIT_DIR").current_dir(&repo).output();
+    Ok(repo)
+}
+
+fn script(repo: &Path) -> Vec<Value> {
+    let (file, mended) = (repo.join("sum.sh"), BROKEN.replace("total - number", "total + number"));
+    let say =
+        |text: &str| text.split_inclusive(' ').flat_map(|word| [json!({"say": word}), json!({"sleep": 20})]).collect();
+    let plan = |done: usize| {
+        let entries = ["Run the test", "Mend sum.sh", "Run the test again"].into_iter().enumerate().map(|(at, step)| {
+            json!({"content": step, "priority": "medium", "status": if at < done { "completed" } else { "pending" }})
+        });
+        vec![json!({"update": {"sessionUpdate": "plan", "entries": entries.collect::<Vec<_>>()}})]
+    };
+    let call = |method: &str, params: Value| json!({"call": {"method": method, "params": params}});
+    let tool = |id: &str, kind: &str, title: &str, work: Vec<Value>, status: &str, content: Value| {
+        let start = json!({"update": {"sessionUpdate": "tool_call", "toolCallId": id, "kind": kind, "title": title}});
+        let end = json!({"update": {"sessionUpdate": "tool_call_update", "toolCallId": id, "status": status, "content": content}});
+        [vec![start, json!({"sleep": 250})], work, vec![end]].concat()
+    };
+    let test = |id, status| {
+        let run =
+            vec![call("terminal/create", json!({"command": "sh test.sh"})), call("terminal/wait_for_exit", json!({}))];
+        tool(id, "execute", "sh test.sh", run, status, json!([{"type": "terminal", "terminalId": "$TERMINAL"}]))
+    };
+    let diff = json!([{"type": "diff", "path": file, "oldText": BROKEN, "newText": mended}]);
+    [
+        say("I will run the test first, to see how it fails.\n"),
+        plan(0),
+        test("first", "failed"),
+        tool(
+            "read",
+            "read",
+            "Read sum.sh",
+            vec![call("fs/read_text_file", json!({"path": file}))],
+            "completed",
+            json!([]),
+        ),
+        say("The loop **subtracts** each number instead of adding it.\n"),
+        tool(
+            "edit",
+            "edit",
+            "Edit sum.sh",
+            vec![call("fs/write_text_file", json!({"path": file, "content": mended}))],
+            "completed",
+            diff,
+        ),
+        test("second", "completed"),
+        plan(3),
+        say("## Fixed\n\n- `sum.sh` now adds its arguments.\n- `sh test.sh` passes.\n"),
+    ]
+    .concat()
+}

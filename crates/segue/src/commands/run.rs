@@ -1,0 +1,52 @@
+use segue_client::Client;
+use segue_model::{Accepted, Command, OnAsk, Prompt, Result, Target};
+use serde_json::Value;
+
+use super::input;
+use crate::args::{Format, Run};
+use crate::follow::{Follow, Interrupts, Until};
+use crate::prompter::Prompter;
+use crate::view::{Purpose, View};
+use crate::{context, stdio};
+
+pub async fn run(client: Client, args: Run) -> Result<u8> {
+    let content = input::content(&args.prompt)?;
+    turn(client, args, content).await
+}
+
+pub async fn turn(mut client: Client, args: Run, content: Vec<Value>) -> Result<u8> {
+    let prompter = (!args.detach && !args.deny_rest).then(Prompter::open).flatten();
+    let env = context::environment();
+    let prompt = Prompt {
+        target: if args.latest { Target::Latest } else { args.thread.map_or(Target::New, Target::Named) },
+        content,
+        cwd: args.cwd.as_deref().map_or_else(context::cwd, context::absolute)?,
+        cwd_chosen: args.cwd.is_some(),
+        add_dirs: args.add_dir.iter().map(|dir| context::absolute(dir)).collect::<Result<_>>()?,
+        agent: args.agent,
+        allow: args.allow,
+        on_ask: match (args.deny_rest, args.detach || prompter.is_some()) {
+            (true, _) => OnAsk::DenyRest,
+            (false, true) => OnAsk::Wait,
+            (false, false) => OnAsk::Reject,
+        },
+        timeout_ms: args.timeout,
+        env: env.clone(),
+    };
+    // From before the prompt is sent, so that no Ctrl-C can leave the turn running unseen.
+    let interrupts = Interrupts::catch()?;
+    let accepted: Accepted = client.command(Command::Prompt(prompt.into())).await?;
+    let format = args.format.get();
+    if args.detach {
+        let line = if format == Format::Json { serde_json::to_string(&accepted)? } else { accepted.thread };
+        return stdio::out(line + "\n").map(|()| 0);
+    }
+    let follow = Follow {
+        view: Some(View::new(format, Purpose::Run)),
+        prompter,
+        interrupts: Some(interrupts),
+        env: Some(env),
+        ..Follow::new(accepted.thread, accepted.after, Until::TurnEnds(accepted.turn))
+    };
+    Ok(follow.run(client).await?.exit_code())
+}

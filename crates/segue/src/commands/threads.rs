@@ -1,0 +1,134 @@
+use segue_client::Client;
+use segue_model::{Command, Result, Status, ThreadInfo, ThreadQuery};
+
+use crate::args::ThreadView;
+use crate::follow::{Follow, Interrupts, Until};
+use crate::prompter::Prompter;
+use crate::view::{self, Purpose, View};
+use crate::{context, stdio};
+
+const LISTED: u32 = 30;
+
+pub async fn list(mut client: Client, closed: bool, here: bool, limit: Option<u32>, json: bool) -> Result<()> {
+    let cut = (limit.is_none() && !json).then_some(LISTED);
+    let query = ThreadQuery { within: here.then(context::cwd).transpose()?, closed, limit: limit.or(cut) };
+    let threads = client.threads(&query).await?;
+    if json {
+        return stdio::json(&threads);
+    }
+    let now = context::now();
+    let row = |thread: &ThreadInfo| {
+        let state = match (thread.status, thread.outcome) {
+            (Status::Idle, Some(outcome)) => outcome.to_string(),
+            (status, _) => status.to_string(),
+        };
+        let place = thread.settings.root.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let (name, age) =
+            (thread.name.clone().unwrap_or_default(), view::rough_time(now.saturating_sub(thread.updated)));
+        [thread.id.clone(), name, state, thread.settings.agent.clone(), age, place, thread.title.clone()]
+    };
+    let header = ["THREAD", "NAME", "STATE", "AGENT", "AGE", "IN", "PROMPT"];
+    view::table(header, threads.iter().map(row).collect(), "No threads yet. Start one with: segue run PROMPT")?;
+    if cut == Some(threads.len() as u32) {
+        view::tell(&format!("These are the latest {LISTED}; --limit shows more."));
+    }
+    Ok(())
+}
+
+/// The cursor just before a turn. There is no turn 0.
+async fn before(client: &mut Client, thread: &ThreadInfo, turn: u32) -> Result<u64> {
+    Ok(if turn == 0 { 0 } else { client.turn(thread, turn).await?.first - 1 })
+}
+
+pub async fn show(mut client: Client, args: ThreadView, last: Option<u32>) -> Result<()> {
+    let thread = context::thread(&mut client, args.thread).await?;
+    let first = last.map_or(0, |last| (thread.turns + 1).saturating_sub(last));
+    let after = args.after.unwrap_or(before(&mut client, &thread, first).await?);
+    let view = Some(View::new(args.format.get(), Purpose::Show));
+    Follow { view, ..Follow::new(thread.id, after, Until::LogEnds) }.run(client).await.map(drop)
+}
+
+pub async fn watch(mut client: Client, args: ThreadView, forever: bool) -> Result<u8> {
+    let thread = context::thread(&mut client, args.thread).await?;
+    let after = args.after.unwrap_or(before(&mut client, &thread, thread.running.unwrap_or(thread.turns)).await?);
+    let until = match unfinished(&mut client, &thread).await? {
+        _ if forever => Until::Never,
+        turns if turns.is_empty() => Until::LogEnds,
+        turns => Until::Idle(turns),
+    };
+    let view = Some(View::new(args.format.get(), Purpose::Watch));
+    let follow = Follow {
+        view,
+        prompter: Prompter::open(),
+        interrupts: Some(Interrupts::catch()?),
+        ..Follow::new(thread.id, after, until)
+    };
+    Ok(follow.run(client).await?.exit_code())
+}
+
+/// The turns that are running or queued, in order.
+async fn unfinished(client: &mut Client, thread: &ThreadInfo) -> Result<Vec<u32>> {
+    let (mut turns, open) = (vec![], thread.queued as usize + usize::from(thread.running.is_some()));
+    for turn in (thread.running.unwrap_or(1)..=thread.turns).rev() {
+        if turns.len() < open && client.turn(thread, turn).await?.last.is_none() {
+            turns.insert(0, turn);
+        }
+    }
+    Ok(turns)
+}
+
+pub async fn wait(mut client: Client, thread: Option<String>, json: bool) -> Result<u8> {
+    let thread = context::thread(&mut client, thread).await?;
+    let env = context::environment();
+    client.command::<()>(Command::Wake { thread: thread.id.clone(), env: env.clone() }).await?;
+    let turn = unfinished(&mut client, &thread).await?.pop().unwrap_or(thread.turns);
+    let place = client.turn(&thread, turn).await?;
+    let follow = Follow {
+        env: Some(env),
+        ..Follow::new(thread.id, place.last.unwrap_or(place.first) - 1, Until::TurnEnds(turn))
+    };
+    let followed = follow.run(client).await?;
+    match &followed.last {
+        Some((line, _)) if json => stdio::out(line)?,
+        Some((_, ending)) => view::print_ending(ending),
+        None => {}
+    }
+    Ok(followed.exit_code())
+}
+
+pub async fn cancel(mut client: Client, thread: Option<String>) -> Result<()> {
+    let thread = context::thread(&mut client, thread).await?;
+    let turns: Vec<u32> = client.command(Command::Cancel { thread: thread.id.clone(), turn: None }).await?;
+    let Some(&first) = turns.first() else {
+        view::tell(&format!("Nothing is running on {}.", thread.id));
+        return Ok(());
+    };
+    // Only the first can be running, and the agent has stopped once that has ended.
+    let place = client.turn(&thread, first).await?;
+    Follow::new(thread.id.clone(), place.last.unwrap_or(place.first) - 1, Until::TurnEnds(first)).run(client).await?;
+    view::tell(&format!("Cancelled {} on {}.", view::count(turns.len() as u64, "turn"), thread.id));
+    Ok(())
+}
+
+pub async fn close(mut client: Client, thread: Option<String>) -> Result<()> {
+    let id = context::thread(&mut client, thread).await?.id;
+    client.command::<()>(Command::Close { thread: id.clone() }).await?;
+    view::tell(&format!("Closed {id}."));
+    Ok(())
+}
+
+pub async fn remove(mut client: Client, names: Vec<String>) -> Result<()> {
+    let mut ids = vec![];
+    // All are found first, so that a mistake in one name removes nothing.
+    for name in if names.is_empty() { vec![None] } else { names.into_iter().map(Some).collect() } {
+        let id = context::thread(&mut client, name).await?.id;
+        if !ids.contains(&id) {
+            ids.push(id);
+        }
+    }
+    for id in ids {
+        client.command::<()>(Command::Remove { thread: id.clone() }).await?;
+        view::tell(&format!("Removed {id}."));
+    }
+    Ok(())
+}

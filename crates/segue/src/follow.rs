@@ -1,0 +1,154 @@
+//! Following one thread's events into a view, with asks answered on the terminal and Ctrl-C attended to.
+
+use std::future::pending;
+use std::time::Duration;
+
+use bytes::Bytes;
+use segue_client::Client;
+use segue_model::{Command, Ending, Environment, Error, ErrorKind, Event, EventQuery, Header, Outcome, Record, Result};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::prompter::Prompter;
+use crate::view::{self, View};
+
+const FRAME: Duration = Duration::from_millis(100);
+
+pub enum Until {
+    /// What is in the log now has been read.
+    LogEnds,
+    /// Only this turn's events are shown, and Ctrl-C cancels it.
+    TurnEnds(u32),
+    /// These turns have ended, and any that are prompted meanwhile.
+    Idle(Vec<u32>),
+    Never,
+}
+
+pub struct Follow {
+    pub thread: String,
+    pub after: u64,
+    pub until: Until,
+    pub view: Option<View>,
+    pub prompter: Option<Prompter>,
+    pub interrupts: Option<Interrupts>,
+    /// Brought to each daemon that takes over, in case the waiting work has lost its own.
+    pub env: Option<Environment>,
+}
+
+#[derive(Default)]
+pub struct Followed {
+    /// The awaited turn's last line, and what it says.
+    pub last: Option<(Bytes, Box<Ending>)>,
+    interrupted: bool,
+}
+
+impl Followed {
+    pub fn exit_code(&self) -> u8 {
+        let unfinished = if self.interrupted { Outcome::Cancelled } else { Outcome::Done };
+        self.last.as_ref().map_or(unfinished, |(_, ending)| ending.outcome).exit_code()
+    }
+}
+
+pub struct Interrupts(Signal);
+
+impl Interrupts {
+    pub fn catch() -> Result<Self> {
+        signal(SignalKind::interrupt()).map(Self).map_err(Error::internal)
+    }
+}
+
+impl Follow {
+    pub fn new(thread: String, after: u64, until: Until) -> Self {
+        Self { thread, after, until, view: None, prompter: None, interrupts: None, env: None }
+    }
+
+    pub async fn run(mut self, client: Client) -> Result<Followed> {
+        let followed = self.follow(client).await;
+        let flushed = self.view.as_mut().map_or(Ok(()), View::finish);
+        followed.and_then(|followed| flushed.map(|()| followed)).map_err(|error| match (&error.hint, &self.until) {
+            (None, Until::TurnEnds(_)) if error.kind != ErrorKind::NotFound => {
+                error.hint(format!("The turn goes on. Follow it with: segue watch {}", self.thread))
+            }
+            _ => error,
+        })
+    }
+
+    async fn follow(&mut self, client: Client) -> Result<Followed> {
+        let mut commands = client.twin();
+        let live = !matches!(self.until, Until::LogEnds);
+        let mut events = client.events(EventQuery { streams: self.thread.clone(), after: self.after, follow: live });
+        if let Some(env) = self.env.take() {
+            events = events.on_reconnect(Command::Wake { thread: self.thread.clone(), env });
+        }
+        let mut followed = Followed::default();
+        let mut frames = tokio::time::interval_at(tokio::time::Instant::now() + FRAME, FRAME);
+        frames.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+        let animated = live && self.view.as_ref().is_some_and(View::is_animated);
+        loop {
+            let asking = self.prompter.as_ref().is_some_and(Prompter::is_asking);
+            tokio::select! {
+                biased;
+                _ = async { if let Some(interrupts) = &mut self.interrupts { interrupts.0.recv().await } else { pending().await } } => {
+                    let again = std::mem::replace(&mut followed.interrupted, true);
+                    let (Until::TurnEnds(turn), false) = (&self.until, again) else { return Ok(followed) };
+                    self.view.iter_mut().for_each(View::clear);
+                    view::tell("Cancelling. Press Ctrl-C again to leave without waiting.");
+                    commands.command::<Vec<u32>>(Command::Cancel { thread: self.thread.clone(), turn: Some(*turn) }).await?;
+                }
+                (ask, answer) = async { if let Some(prompter) = &mut self.prompter { prompter.answer().await } else { pending().await } } => {
+                    match commands.command::<()>(Command::Answer { ask, answer }).await {
+                        // Someone else was first, as the next events will show.
+                        Err(error) if error.kind != ErrorKind::NotFound => return Err(error),
+                        _ => {}
+                    }
+                }
+                _ = frames.tick(), if animated && !asking => self.view.iter_mut().for_each(View::animate),
+                lines = events.next() => {
+                    let Some(lines) = lines? else { return Ok(followed) };
+                    if self.take(&lines, &mut followed)? {
+                        return Ok(followed);
+                    }
+                    if let Some(prompter) = self.prompter.as_mut().filter(|prompter| prompter.has_news()) {
+                        self.view.as_mut().map_or(Ok(()), View::finish)?;
+                        prompter.show_next();
+                    }
+                }
+            }
+        }
+    }
+
+    /// Shows whole lines of events, and tells whether the last one that matters was among them.
+    fn take(&mut self, lines: &Bytes, followed: &mut Followed) -> Result<bool> {
+        let (mut start, mut over) = (0, false);
+        for end in memchr::memchr_iter(b'\n', lines) {
+            let line = &lines[std::mem::replace(&mut start, end + 1)..=end];
+            let Some(header) = Header::peek(line) else { continue };
+            if matches!(self.until, Until::TurnEnds(turn) if header.turn != Some(turn)) {
+                continue;
+            }
+            let event = || serde_json::from_slice::<Record>(line).map(|record| record.event);
+            if let Some(prompter) = self.prompter.as_mut().filter(|_| header.kind.starts_with("ask_")) {
+                prompter.note(event()?);
+            }
+            if let Some(view) = &mut self.view {
+                view.show(header.kind, line, self.prompter.as_ref().is_some_and(Prompter::can_ask))?;
+            }
+            match (&mut self.until, header.kind) {
+                (Until::TurnEnds(_), "turn_ended") => {
+                    let Event::TurnEnded(ending) = event()? else { continue };
+                    followed.last = Some((lines.slice_ref(line), ending));
+                    over = true;
+                }
+                (Until::Idle(open), "prompt") => open.extend(header.turn),
+                (Until::Idle(open), "turn_ended") => {
+                    open.retain(|turn| Some(*turn) != header.turn);
+                    over = open.is_empty();
+                }
+                _ => {}
+            }
+            if over {
+                break;
+            }
+        }
+        self.view.as_mut().map_or(Ok(()), View::flush).map(|()| over)
+    }
+}

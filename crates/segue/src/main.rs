@@ -1,0 +1,39 @@
+//! One binary in four roles: the command line, the daemon, a keeper, and the scripted agent.
+
+mod args;
+mod commands;
+mod context;
+mod daemon;
+mod follow;
+mod prompter;
+mod stdio;
+mod view;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use segue_model::{DAEMON_SUBCOMMAND, Error, Home, REVIVE_SUBCOMMAND, Result};
+
+fn main() -> ExitCode {
+    let mut args = std::env::args_os().skip(1);
+    let home = |args| Home::from_args(args).ok_or_else(|| Error::usage("this subcommand is for Segue's own use"));
+    // Background roles are entered before the argument parser, and a keeper before any runtime, to stay small.
+    let result = match args.next().as_ref().and_then(|role| role.to_str()) {
+        Some(segue_keeper::SUBCOMMAND) => segue_keeper::main(args).map(|()| 0).map_err(Error::internal),
+        Some(DAEMON_SUBCOMMAND) => home(args).and_then(daemon::main),
+        Some(REVIVE_SUBCOMMAND) => home(args).and_then(|home| block_on(daemon::revive(home))),
+        _ => block_on(commands::dispatch(args::Cli::parse().command)),
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        view::print_error(&error);
+        error.exit_code()
+    }))
+}
+
+fn block_on(work: impl Future<Output = Result<u8>>) -> Result<u8> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::internal)?;
+    let result = runtime.block_on(work);
+    // A thread may still be waiting for a line from the terminal.
+    runtime.shutdown_background();
+    result
+}

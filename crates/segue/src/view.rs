@@ -1,0 +1,156 @@
+//! How things look. Nothing that an agent wrote gets out of here without having been made inert.
+
+mod cards;
+mod markdown;
+mod paint;
+mod screen;
+mod table;
+mod transcript;
+mod words;
+
+pub use cards::ask_card;
+pub use paint::{Paint, inert, json_inert};
+use segue_model::transcript::{Entry, Fold};
+use segue_model::{Ending, Error, Outcome, Record, Result, Topic};
+pub use table::table;
+use transcript::Transcript;
+pub use words::{count, rough_time};
+
+use crate::args::Format;
+use crate::stdio;
+
+const FLUSH_BYTES: usize = 128 << 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// The user has just typed the prompt. Only the agent's work goes to stdout.
+    Run,
+    Watch,
+    Show,
+}
+
+pub struct View {
+    purpose: Purpose,
+    fold: Fold,
+    form: Form,
+}
+
+enum Form {
+    Json { unwritten: Vec<u8>, terminal: bool },
+    Quiet { unwritten: String, mid_line: bool },
+    Text(Box<Transcript>),
+}
+
+impl View {
+    pub fn new(format: Format, purpose: Purpose) -> Self {
+        let form = match format {
+            Format::Json => {
+                Form::Json { unwritten: vec![], terminal: std::io::IsTerminal::is_terminal(&std::io::stdout()) }
+            }
+            Format::Quiet => Form::Quiet { unwritten: String::new(), mid_line: false },
+            Format::Text => Form::Text(Transcript::new(purpose).into()),
+        };
+        Self { purpose, fold: Fold::default(), form }
+    }
+
+    /// Shows one line of the log. `asked_here` says that asks are put to the user in another way.
+    pub fn show(&mut self, kind: &str, line: &[u8], asked_here: bool) -> Result<()> {
+        match &mut self.form {
+            Form::Json { unwritten, terminal: true } => {
+                unwritten.extend(json_inert(&String::from_utf8_lossy(line)).as_bytes())
+            }
+            Form::Json { unwritten, .. } if unwritten.is_empty() && line.len() > FLUSH_BYTES => stdio::out(line)?,
+            Form::Json { unwritten, .. } => unwritten.extend(line),
+            _ => {}
+        }
+        let matters = match self.form {
+            Form::Json { .. } => kind == "turn_ended",
+            Form::Quiet { .. } => matches!(kind, "agent_message_chunk" | "note" | "turn_ended"),
+            Form::Text(_) => true,
+        };
+        // An update that is malformed has nothing to show.
+        let Some(record) = matters.then(|| serde_json::from_slice::<Record>(line).ok()).flatten() else {
+            return Ok(());
+        };
+        if let Form::Text(transcript) = &mut self.form {
+            transcript.note(&record);
+        }
+        self.fold.apply(record).into_iter().try_for_each(|entry| self.entry(entry, asked_here))
+    }
+
+    fn entry(&mut self, entry: Entry, asked_here: bool) -> Result<()> {
+        let running = self.purpose == Purpose::Run;
+        match (&mut self.form, entry) {
+            (Form::Text(_), Entry::Asked(_)) if asked_here => {}
+            (Form::Text(transcript), entry) => transcript.show(entry)?,
+            (Form::Quiet { unwritten, mid_line }, Entry::Message { text, starts }) if !text.is_empty() => {
+                unwritten.extend([if starts && *mid_line { "\n" } else { "" }, &inert(&text)]);
+                *mid_line = !text.ends_with('\n');
+            }
+            (_, Entry::Note { topic: Topic::ContextLost, text }) if running => tell(&text),
+            (_, Entry::TurnEnded { ending, .. }) => {
+                self.finish()?;
+                if running && ending.outcome != Outcome::Done {
+                    print_ending(&ending);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        match &mut self.form {
+            Form::Json { unwritten, .. } => stdio::out(unwritten.drain(..)),
+            Form::Quiet { unwritten, .. } => stdio::out(std::mem::take(unwritten)),
+            Form::Text(transcript) => transcript.flush(),
+        }
+    }
+
+    /// Writes all that is held back, and leaves the cursor at the start of an empty line.
+    pub fn finish(&mut self) -> Result<()> {
+        match &mut self.form {
+            Form::Quiet { unwritten, mid_line: mid_line @ true } => {
+                unwritten.push('\n');
+                *mid_line = false;
+            }
+            Form::Text(transcript) => transcript.end_message()?,
+            _ => {}
+        }
+        self.flush()?;
+        self.clear();
+        Ok(())
+    }
+
+    pub fn is_animated(&self) -> bool {
+        matches!(&self.form, Form::Text(transcript) if transcript.is_animated())
+    }
+
+    pub fn animate(&mut self) {
+        if let Form::Text(transcript) = &mut self.form {
+            transcript.animate(self.fold.running());
+        }
+    }
+
+    /// Takes the status line off the screen.
+    pub fn clear(&mut self) {
+        if let Form::Text(transcript) = &mut self.form {
+            transcript.clear();
+        }
+    }
+}
+
+/// A remark for the person, which is not data.
+pub fn tell(text: &str) {
+    stdio::err(format!("{}\n", inert(text)));
+}
+
+pub fn print_error(error: &Error) {
+    let paint = Paint::of(std::io::stderr());
+    let hint = error.hint.as_ref().map(|hint| format!("{}\n", inert(hint))).unwrap_or_default();
+    stdio::err(format!("{} {}\n{hint}", paint.red("error:"), inert(&error.message)));
+}
+
+pub fn print_ending(ending: &Ending) {
+    stdio::err(cards::closing(ending, None, Paint::of(std::io::stderr())));
+}

@@ -1,0 +1,117 @@
+//! The blocks of a transcript, as finished lines of text.
+
+use std::fmt::Write;
+
+use segue_model::transcript::{CallStatus, PlanStep, ToolCall};
+use segue_model::{Ask, Ending, Outcome};
+
+use super::paint::{Paint, inert, one_line};
+use super::words::{count, exact_time};
+
+const DIFF_LINES: usize = 40;
+const OUTPUT_LINES: usize = 6;
+const LINE_COLUMNS: usize = 300;
+
+fn indented(lines: impl Iterator<Item = String>) -> String {
+    lines.map(|line| format!("  {line}\n")).collect()
+}
+
+/// The last lines that a program printed, without its colours.
+fn output_tail(output: &str, paint: Paint) -> String {
+    let plain = strip_ansi_escapes::strip_str(output);
+    let lines: Vec<_> = plain.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("```")).collect();
+    indented(
+        lines[lines.len().saturating_sub(OUTPUT_LINES)..].iter().map(|line| paint.dim(&one_line(line, LINE_COLUMNS))),
+    )
+}
+
+/// A unified diff without its headings, up to `limit` lines of it.
+fn diff(patch: &str, limit: usize, paint: Paint) -> String {
+    let body =
+        patch.find("\n@@ ").filter(|_| patch.matches("\n+++ ").count() == 1).map_or(patch, |at| &patch[at + 1..]);
+    let lines = || body.lines().filter(|line| !line.starts_with("\\ No newline") && !line.starts_with("diff --git "));
+    let painted = lines().take(limit).map(|line| match line.as_bytes().first() {
+        Some(b'+') => paint.green(line),
+        Some(b'-') => paint.red(line),
+        Some(b'@') => paint.cyan(line),
+        _ => paint.dim(line),
+    });
+    let rest = lines().count().saturating_sub(limit) as u64;
+    indented(painted.chain((rest > 0).then(|| paint.dim(&format!("… {}", count(rest, "more line"))))))
+}
+
+pub fn tool_call(call: &ToolCall, width: usize, paint: Paint) -> String {
+    let (mark, remark) = match call.status {
+        CallStatus::Completed => (paint.green("✓"), ""),
+        CallStatus::Failed => (paint.red("✗"), " (failed)"),
+        CallStatus::Cancelled => (paint.yellow("✗"), " (cancelled)"),
+        CallStatus::Unfinished => (paint.yellow("…"), " (unfinished)"),
+    };
+    let mut title =
+        [&call.title, &call.kind, &call.id].into_iter().find(|text| !text.is_empty()).cloned().unwrap_or_default();
+    // Titles such as "Editing files" leave out what the reader wants to know.
+    let names = call.paths.iter().filter_map(|path| path.rsplit('/').next()).filter(|name| !call.title.contains(name));
+    names.take(3).for_each(|name| title.extend([" ", name]));
+    let mut card =
+        format!("{mark} {}{}\n", one_line(&title, width.saturating_sub(2 + remark.len())), paint.dim(remark));
+    match call.status {
+        CallStatus::Completed => card.extend(call.patches.iter().map(|patch| diff(patch, DIFF_LINES, paint))),
+        CallStatus::Failed => card += &output_tail(&call.output, paint),
+        _ => {}
+    }
+    card
+}
+
+pub fn plan(steps: &[PlanStep], paint: Paint) -> String {
+    let line = |step: &PlanStep| {
+        let text = one_line(&step.text, LINE_COLUMNS);
+        match step.status.as_str() {
+            "completed" => paint.dim(&format!("[x] {text}")),
+            "in_progress" => paint.cyan(&format!("[>] {text}")),
+            _ => format!("[ ] {text}"),
+        }
+    };
+    format!("{}\n{}", paint.bold("Plan"), indented(steps.iter().map(line)))
+}
+
+/// All that a person needs in order to decide. The command is never cut short.
+pub fn ask_card(ask: &Ask, paint: Paint) -> String {
+    let title = if ask.command.as_ref() == Some(&ask.title) { "Run a command" } else { &ask.title };
+    let mut card = format!("{} {}\n", paint.yellow("?"), paint.bold(&one_line(title, LINE_COLUMNS)));
+    card += &indented(
+        ask.command.iter().flat_map(|command| command.split('\n')).map(|line| paint.cyan(&format!("$ {line}"))),
+    );
+    card += &indented(ask.paths.iter().filter(|path| !title.contains(*path)).map(|path| one_line(path, usize::MAX)));
+    card += &indented(ask.description.iter().flat_map(|text| text.lines()).map(|line| paint.dim(line)));
+    card.extend(ask.patch.iter().map(|patch| diff(patch, usize::MAX, paint)));
+    let option = |(option, number): (&segue_model::AskOption, u32)| {
+        format!("{} {}", paint.bold(&format!("{number})")), one_line(&option.name, LINE_COLUMNS))
+    };
+    card + &indented(ask.options.iter().zip(1..).map(option))
+}
+
+pub fn closing(ending: &Ending, files_changed: Option<usize>, paint: Paint) -> String {
+    let mut card = match ending.outcome {
+        Outcome::Done => paint.green("done"),
+        outcome @ (Outcome::Cancelled | Outcome::NeedsApproval) => paint.yellow(&outcome.to_string()),
+        outcome => paint.red(&outcome.to_string()),
+    };
+    let files = files_changed.map(|files| count(files as u64, "file") + " changed");
+    let tokens = ending.usage.map(|usage| count(usage.total_tokens, "token"));
+    for fact in [Some(exact_time(ending.duration_ms)), files, tokens].into_iter().flatten() {
+        card += &paint.dim(&format!(" · {fact}"));
+    }
+    card.push('\n');
+    card += &indented(ending.detail.iter().flat_map(|detail| detail.lines()).map(|line| inert(line).into_owned()));
+    // Where the cause is known, stderr is mostly a stack trace that buries it. The event still has it.
+    if let Some(stderr) = ending.stderr.as_ref().filter(|_| !matches!(ending.outcome, Outcome::SignIn | Outcome::Limit))
+    {
+        let _ = write!(
+            card,
+            "  {}\n{}",
+            paint.dim("Its stderr ended:"),
+            indented(output_tail(stderr, paint).lines().map(str::to_owned))
+        );
+    }
+    card + &indented(ending.hint.iter().map(|hint| paint.bold(hint)))
+}

@@ -1,0 +1,38 @@
+use segue_model::Result;
+
+use super::paint::{self, Paint, columns, one_line};
+use crate::stdio;
+
+const WIDEST_COLUMN: usize = 100;
+const NARROWEST_LAST_COLUMN: usize = 60;
+
+/// Prints aligned rows, or says `empty` on stderr. On a terminal the last column is cut short.
+pub fn table<const N: usize>(header: [&str; N], rows: Vec<[String; N]>, empty: &str) -> Result<()> {
+    if rows.is_empty() {
+        super::tell(empty);
+        return Ok(());
+    }
+    let stdout = std::io::stdout();
+    let widths: [usize; N] = std::array::from_fn(|at| {
+        rows.iter().map(|row| columns(&one_line(&row[at], WIDEST_COLUMN))).fold(header[at].len(), usize::max)
+    });
+    let room = match paint::is_capable(&stdout) {
+        true => paint::size(&stdout)
+            .0
+            .saturating_sub(widths[..N - 1].iter().map(|width| width + 2).sum())
+            .max(NARROWEST_LAST_COLUMN),
+        false => usize::MAX,
+    };
+    let line = |cells: [&str; N]| {
+        let padded =
+            cells[..N - 1].iter().zip(widths).map(|(cell, width)| pad(one_line(cell, WIDEST_COLUMN), width + 2));
+        padded.chain([one_line(cells[N - 1], room)]).collect::<String>().trim_end().to_owned()
+    };
+    let body: String = rows.iter().map(|row| line(row.each_ref().map(String::as_str)) + "\n").collect();
+    stdio::out(format!("{}\n{body}", Paint::of(&stdout).dim(&line(header))))
+}
+
+pub fn pad(text: String, width: usize) -> String {
+    let missing = width.saturating_sub(columns(&text));
+    text + &" ".repeat(missing)
+}

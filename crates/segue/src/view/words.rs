@@ -1,0 +1,27 @@
+//! Numbers as people read them.
+
+use segue_model::Millis;
+
+pub fn count(number: u64, noun: &str) -> String {
+    let digits = number.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    format!("{} {noun}{}", groups.join(","), if number == 1 { "" } else { "s" })
+}
+
+pub fn exact_time(millis: Millis) -> String {
+    match millis / 1000 {
+        0 => format!("{millis}ms"),
+        seconds @ 1..60 => format!("{seconds}.{}s", millis % 1000 / 100),
+        seconds @ 60..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h {}m", seconds / 3600, seconds % 3600 / 60),
+    }
+}
+
+pub fn rough_time(millis: Millis) -> String {
+    match millis / 1000 {
+        seconds @ 0..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m", seconds / 60),
+        seconds @ 3600..86_400 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}

@@ -1,0 +1,62 @@
+//! The API over HTTP: commands in, events out by cursor. It holds no logic of its own.
+
+mod routes;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use segue_hub::Hub;
+use segue_model::Build;
+use tokio::net::UnixListener;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
+
+/// How long a daemon with nothing to do stays for the next command of a script.
+const LINGER: Duration = Duration::from_secs(5);
+
+/// How long replies that are under way have to get out. Followers never finish, and reconnect to the next daemon.
+const FAREWELL: Duration = Duration::from_millis(100);
+
+/// Serves until the daemon is told to leave, or has had no client and no live thread for a while.
+pub async fn serve(hub: Arc<Hub>, listener: UnixListener, build: Build) {
+    let service = TowerToHyperService::new(routes::router(hub.clone(), build));
+    let (closing, mut connections) = (watch::Sender::new(false), JoinSet::new());
+    let mut check = std::pin::pin!(sleep(LINGER));
+    loop {
+        tokio::select! {
+            biased;
+            () = hub.told_to_leave() => break,
+            accepted = listener.accept() => {
+                let Ok((socket, _)) = accepted else {
+                    // Out of descriptors, most likely, which only time mends.
+                    sleep(FAREWELL).await;
+                    continue;
+                };
+                let connection = http1::Builder::new().auto_date_header(false).serve_connection(TokioIo::new(socket), service.clone());
+                let mut closing = closing.subscribe();
+                connections.spawn(async move {
+                    let mut connection = std::pin::pin!(connection);
+                    tokio::select! {
+                        _ = &mut connection => return,
+                        _ = closing.changed() => connection.as_mut().graceful_shutdown(),
+                    }
+                    let _ = connection.await;
+                });
+            }
+            Some(_) = connections.join_next() => check.as_mut().reset(Instant::now() + LINGER),
+            () = &mut check => {
+                if connections.is_empty() && hub.live_threads() == 0 {
+                    break;
+                }
+                check.as_mut().reset(Instant::now() + LINGER);
+            }
+        }
+    }
+    drop(listener);
+    closing.send_replace(true);
+    let _ = timeout(FAREWELL, connections.join_all()).await;
+}

@@ -1,0 +1,146 @@
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{FromRequestParts, Path, Request, State};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use bytes::Bytes;
+use segue_hub::{Follower, Hub};
+use segue_model::{
+    Build, DaemonStatus, Error, ErrorKind, EventQuery, MAX_PROMPT_BYTES, Result, ThreadQuery, ThreadRef,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+/// A prompt, with room for its caller's environment.
+const MAX_BODY_BYTES: usize = MAX_PROMPT_BYTES + (4 << 20);
+
+type Hubbed = State<Arc<Hub>>;
+
+pub fn router(hub: Arc<Hub>, build: Build) -> Router {
+    let version = build.version.clone();
+    Router::new()
+        .route("/api/commands", post(command))
+        .route("/api/events", get(events))
+        .route("/api/threads", get(async |State(hub): Hubbed, Query::<ThreadQuery>(query)| reply(hub.threads(&query))))
+        .route("/api/thread", get(async |State(hub): Hubbed, Query::<ThreadRef>(wanted)| reply(hub.thread(&wanted))))
+        .route("/api/threads/{thread}/turns/{turn}", get(turn))
+        .route("/api/asks", get(async |State(hub): Hubbed| reply(hub.asks())))
+        .route(
+            "/api/agents",
+            get(async |State(hub): Hubbed, Query::<Caller>(caller)| reply(hub.agents(&caller.path, &caller.cwd))),
+        )
+        .route("/api/config", get(async |State(hub): Hubbed, Query::<Caller>(caller)| reply(hub.config(&caller.cwd))))
+        .route("/api/daemon", get(async move |State(hub): Hubbed| Json(status(&hub, version.clone()))))
+        .fallback(async || failure(Error::usage("the API has no such path")))
+        .layer(middleware::from_fn_with_state(build, refuse_newer_clients))
+        .with_state(hub)
+}
+
+/// Where a caller is, and where it finds programs.
+#[derive(Deserialize)]
+struct Caller {
+    cwd: PathBuf,
+    #[serde(default)]
+    path: String,
+}
+
+/// A query string whose mistakes are reported like any other error.
+struct Query<T>(T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Response> {
+        let query = axum::extract::Query::try_from_uri(&parts.uri).map_err(|error| failure(Error::usage(error)))?;
+        Ok(Self(query.0))
+    }
+}
+
+fn status(hub: &Hub, version: String) -> DaemonStatus {
+    DaemonStatus { running: true, pid: Some(std::process::id()), version: Some(version), threads: hub.live_threads() }
+}
+
+async fn turn(State(hub): Hubbed, Path((thread, turn)): Path<(String, u32)>) -> Response {
+    reply(hub.turn(&thread, turn))
+}
+
+async fn command(State(hub): Hubbed, body: Body) -> Response {
+    let execute = async move {
+        let too_large =
+            |_| Error::usage(format!("the request is cut off, or over the limit of {} MiB", MAX_BODY_BYTES >> 20));
+        let request = serde_json::from_slice(&axum::body::to_bytes(body, MAX_BODY_BYTES).await.map_err(too_large)?);
+        hub.execute(request.map_err(|error| Error::usage(format!("the command is malformed: {error}")))?).await
+    };
+    // In a task of its own, a command is finished even if its client hangs up.
+    match tokio::spawn(execute).await.unwrap_or_else(|error| Err(Error::internal(error))) {
+        Ok(json) => ([(header::CONTENT_TYPE, "application/json")], json).into_response(),
+        Err(error) => failure(error),
+    }
+}
+
+enum Source {
+    Live(Follower),
+    Stored { hub: Arc<Hub>, streams: Vec<String>, after: u64 },
+    Ended,
+}
+
+/// One event a line. If the stream has to end early, its last line is an error instead.
+async fn events(State(hub): Hubbed, Query(query): Query<EventQuery>) -> Response {
+    let streams = query.streams.split(',').filter(|stream| !stream.is_empty()).map(str::to_owned).collect();
+    let source = match query.follow {
+        true => Source::Live(hub.follow(streams, query.after)),
+        false => Source::Stored { hub, streams, after: query.after },
+    };
+    let pages = futures_util::stream::unfold(source, async |mut source| {
+        let page = match &mut source {
+            Source::Live(follower) => follower.next().await,
+            Source::Stored { hub, streams, after } => {
+                hub.read(streams, *after).transpose()?.inspect(|page| *after = page.last)
+            }
+            Source::Ended => return None,
+        };
+        Some(match page {
+            Ok(page) => (Ok::<_, Infallible>(page.lines), source),
+            Err(error) => (Ok(Bytes::from(format!("{}\n", json!({"error": error})))), Source::Ended),
+        })
+    });
+    ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(pages)).into_response()
+}
+
+/// Tells a newer client to replace this daemon before it is served.
+async fn refuse_newer_clients(State(own): State<Build>, request: Request, next: Next) -> Response {
+    let rank = |build: &str| {
+        let (version, written) = build.rsplit_once('+')?;
+        Some((semver::Version::parse(version).ok()?, written.parse::<u64>().ok()?))
+    };
+    let theirs = request.headers().get(Build::HEADER).and_then(|build| rank(build.to_str().ok()?));
+    if theirs > rank(&own.to_string()) {
+        // Reading the request to its end lets the client finish sending, and so see the reply.
+        let _ = axum::body::to_bytes(request.into_body(), MAX_BODY_BYTES).await;
+        return failure(Error::new(ErrorKind::Outdated, "the daemon is older than its client"));
+    }
+    next.run(request).await
+}
+
+fn reply(result: Result<impl Serialize>) -> Response {
+    result.map_or_else(failure, |value| Json(value).into_response())
+}
+
+fn failure(error: Error) -> Response {
+    let status = match error.kind {
+        ErrorKind::Usage => StatusCode::BAD_REQUEST,
+        ErrorKind::NotFound => StatusCode::NOT_FOUND,
+        ErrorKind::Outdated => StatusCode::CONFLICT,
+        ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+    };
+    (status, Json(json!({"error": error}))).into_response()
+}

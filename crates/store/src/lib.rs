@@ -1,0 +1,282 @@
+//! The log: every event in one SQLite file, with the views that are folded from it.
+
+mod blobs;
+mod feed;
+mod lines;
+mod schema;
+mod views;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use blobs::Blobs;
+use bytes::Bytes;
+pub use feed::Follower;
+use rusqlite::{Connection, OptionalExtension, Params, params};
+use segue_model::{Draft, Error, Event, Millis, Result};
+pub use views::ThreadFilter;
+
+/// A repeat of a command gets its first result for as long as this many later commands have not come.
+const REMEMBERED_COMMANDS: i64 = 10_000;
+const PAGE_BYTES: usize = 512 << 10;
+
+pub struct Store {
+    path: PathBuf,
+    inner: Mutex<Inner>,
+}
+
+struct Inner {
+    db: Connection,
+    blobs: Blobs,
+    feed: feed::Feed,
+    last_seq: u64,
+}
+
+/// What is stored in one transaction.
+#[derive(Default)]
+pub struct Commit<'a> {
+    pub stream: &'a str,
+    pub time: Millis,
+    pub drafts: &'a [Draft],
+    pub checkpoint: Checkpoint<'a>,
+    /// A command's id and its result as JSON.
+    pub reply: Option<(&'a str, &'a str)>,
+}
+
+/// A stream's work in progress, which the store does not look into.
+#[derive(Default, Clone, Copy)]
+pub enum Checkpoint<'a> {
+    #[default]
+    Unchanged,
+    Save(&'a str),
+    Clear,
+}
+
+/// Whole lines of JSON, one event each.
+#[derive(Debug, Clone)]
+pub struct Page {
+    pub lines: Bytes,
+    pub first: u64,
+    pub last: u64,
+}
+
+/// A failure below, before it is put into words.
+enum Fault {
+    Sql(rusqlite::Error),
+    Io(std::io::Error),
+    Json(serde_json::Error),
+    Refused(Error),
+}
+
+type Attempt<T> = std::result::Result<T, Fault>;
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sql(error)
+    }
+}
+
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl From<serde_json::Error> for Fault {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Json(error)
+    }
+}
+
+impl Fault {
+    fn explain(self, path: &Path) -> Error {
+        use rusqlite::ErrorCode::{DiskFull, SystemIoFailure};
+        let (cause, space) = match self {
+            Self::Refused(error) => return error,
+            Self::Json(error) => (error.to_string(), false),
+            Self::Io(error) if error.kind() == std::io::ErrorKind::StorageFull => ("the disk is full".into(), true),
+            Self::Io(error) => (error.to_string(), false),
+            Self::Sql(error) => match error.sqlite_error_code() {
+                Some(DiskFull) => ("the disk is full".into(), true),
+                Some(SystemIoFailure) => (format!("{error}; the disk may be full"), true),
+                _ => (error.to_string(), false),
+            },
+        };
+        let error = Error::file("use the log", path, cause);
+        if space {
+            error.hint("Free some space. The log is whole, and a running turn goes on by itself.")
+        } else {
+            error
+        }
+    }
+}
+
+impl Store {
+    /// Opens the log in `dir`, and migrates it if it is older. One that is newer is refused untouched.
+    pub fn open(dir: &Path) -> Result<Self> {
+        let path = dir.join("log.db");
+        let open = || -> Attempt<Inner> {
+            let db = schema::open(&path, schema::MIGRATIONS)?;
+            let last_seq = db.query_row("SELECT coalesce(max(seq), 0) FROM events", [], |row| seq(row, 0))?;
+            Ok(Inner { db, blobs: Blobs::new(dir.join("blobs")), feed: feed::Feed::default(), last_seq })
+        };
+        Ok(Self { inner: Mutex::new(open().map_err(|fault| fault.explain(&path))?), path })
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Inner> {
+        // A transaction that was cut short has rolled back, so what is behind the lock is still sound.
+        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut Inner) -> Attempt<T>) -> Result<T> {
+        work(&mut self.lock()).map_err(|fault| fault.explain(&self.path))
+    }
+
+    /// Every event that is still to be committed has a higher `seq` than this.
+    pub fn last_seq(&self) -> u64 {
+        self.lock().last_seq
+    }
+
+    /// Commits, and only then shows the events to followers. A commit that ends a turn is synced first.
+    pub fn commit(&self, commit: Commit) -> Result<()> {
+        self.with(|inner| inner.commit(&commit))
+    }
+
+    /// The result of an earlier command with this id.
+    pub fn reply(&self, command: &str) -> Result<Option<String>> {
+        self.with(|inner| text(&inner.db, "SELECT reply FROM commands WHERE id = ?", [command]))
+    }
+
+    pub fn checkpoint(&self, stream: &str) -> Result<Option<String>> {
+        self.with(|inner| text(&inner.db, "SELECT state FROM checkpoints WHERE stream = ?", [stream]))
+    }
+
+    /// The streams that have work in progress.
+    pub fn checkpointed(&self) -> Result<Vec<String>> {
+        self.with(|inner| texts(&inner.db, "SELECT stream FROM checkpoints", []))
+    }
+
+    /// The next events after `after` in `streams`, or in all if none is named.
+    pub fn read(&self, streams: &[String], after: u64) -> Result<Option<Page>> {
+        self.with(|inner| lines::read(&inner.db, &inner.blobs, streams, after, PAGE_BYTES))
+    }
+
+    /// The one event that has this `seq`, as a line.
+    pub fn event(&self, seq: u64) -> Result<Option<Bytes>> {
+        let page = self.with(|inner| lines::read(&inner.db, &inner.blobs, &[], seq.saturating_sub(1), 0))?;
+        Ok(page.filter(|page| page.first == seq).map(|page| page.lines))
+    }
+
+    /// Ends the following of `stream`, or of everything, with an error that cannot be told through the log.
+    pub fn interrupt(&self, stream: Option<&str>, error: &Error) {
+        self.lock().feed.interrupt(stream, error);
+    }
+
+    /// Leaves the log as one file, so that the next start has nothing to recover.
+    pub fn tidy(&self) {
+        let _ = self.lock().db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
+    }
+}
+
+impl Inner {
+    fn commit(&mut self, commit: &Commit) -> Attempt<()> {
+        let lasting = |draft: &Draft| matches!(draft.event, Some(Event::TurnEnded(_)));
+        let sync = commit.drafts.iter().any(lasting);
+        if sync {
+            self.db.execute_batch("PRAGMA synchronous = FULL")?;
+        }
+        let first = self.last_seq + 1;
+        let written = self.transact(|inner| inner.write(commit, first));
+        if sync {
+            // If this fails, later commits are merely synced too.
+            let _ = self.db.execute_batch("PRAGMA synchronous = NORMAL");
+        }
+        if written.is_err() {
+            (first..).zip(commit.drafts).for_each(|(seq, _)| self.blobs.discard(commit.stream, seq));
+            return written;
+        }
+        self.last_seq += commit.drafts.len() as u64;
+        if !commit.drafts.is_empty() {
+            self.feed.publish(commit.stream, || lines::of_commit(commit, first));
+        }
+        for draft in commit.drafts {
+            if let Some(Event::ThreadRemoved { id }) = &draft.event {
+                self.blobs.remove(id);
+                self.feed.interrupt(Some(id), &Error::not_found(format!("thread {id} was removed")));
+            }
+        }
+        Ok(())
+    }
+
+    fn transact(&mut self, work: impl FnOnce(&Self) -> Attempt<()>) -> Attempt<()> {
+        execute(&self.db, "BEGIN IMMEDIATE", [])?;
+        let done = work(self).and_then(|()| execute(&self.db, "COMMIT", []));
+        if !self.db.is_autocommit() {
+            self.db.execute_batch("ROLLBACK")?;
+        }
+        done
+    }
+
+    fn write(&self, commit: &Commit, first: u64) -> Attempt<()> {
+        let (db, stream) = (&self.db, commit.stream);
+        let mut insert = db.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)")?;
+        let mut folding = views::Folding::new(db, stream);
+        for (seq, draft) in (first..).zip(commit.drafts) {
+            let inline = self.blobs.keep_if_large(stream, seq, &draft.json)?;
+            insert.execute(params![
+                seq as i64,
+                stream,
+                commit.time as i64,
+                draft.actor.as_str(),
+                draft.turn,
+                inline
+            ])?;
+            if let Some(event) = &draft.event {
+                folding.apply(seq, commit.time, draft.turn, event)?;
+            }
+            if let Some(Event::ThreadRemoved { id }) = &draft.event {
+                execute(db, "DELETE FROM events WHERE stream = ?", [id])?;
+                execute(db, "DELETE FROM checkpoints WHERE stream = ?", [id])?;
+            }
+        }
+        folding.finish()?;
+        match commit.checkpoint {
+            Checkpoint::Unchanged => {}
+            Checkpoint::Save(state) => execute(
+                db,
+                "INSERT INTO checkpoints VALUES (?1, ?2) ON CONFLICT DO UPDATE SET state = ?2",
+                [stream, state],
+            )?,
+            Checkpoint::Clear => execute(db, "DELETE FROM checkpoints WHERE stream = ?", [stream])?,
+        }
+        if let Some((id, reply)) = commit.reply {
+            execute(db, "INSERT OR IGNORE INTO commands VALUES (?, ?)", [id, reply])?;
+            execute(
+                db,
+                "DELETE FROM commands WHERE rowid <= (SELECT max(rowid) FROM commands) - ?",
+                [REMEMBERED_COMMANDS],
+            )?;
+        }
+        Ok(())
+    }
+}
+
+fn execute(db: &Connection, sql: &str, params: impl Params) -> Attempt<()> {
+    db.prepare_cached(sql)?.execute(params)?;
+    Ok(())
+}
+
+fn text(db: &Connection, sql: &str, params: impl Params) -> Attempt<Option<String>> {
+    Ok(db.prepare_cached(sql)?.query_row(params, |row| row.get(0)).optional()?)
+}
+
+fn texts(db: &Connection, sql: &str, params: impl Params) -> Attempt<Vec<String>> {
+    Ok(db.prepare_cached(sql)?.query_map(params, |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
+fn seq(row: &rusqlite::Row, column: usize) -> rusqlite::Result<u64> {
+    row.get::<_, i64>(column).map(|number| number as u64)
+}
+
+#[cfg(test)]
+mod tests;

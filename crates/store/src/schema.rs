@@ -1,0 +1,96 @@
+//! The format of the database. Its version is the number of migrations that have been applied.
+
+use std::path::Path;
+
+use rusqlite::Connection;
+use rusqlite::config::DbConfig;
+use segue_model::Error;
+
+use crate::{Attempt, Fault};
+
+/// Once released, a migration never changes: add another.
+pub const MIGRATIONS: &[&str] = &["
+    -- `json` is null when the event is large and kept in a file.
+    CREATE TABLE events (
+        seq INTEGER PRIMARY KEY, stream TEXT NOT NULL, time INTEGER NOT NULL, actor TEXT NOT NULL, turn INTEGER, json TEXT
+    ) STRICT;
+    CREATE INDEX events_by_stream ON events (stream);
+
+    -- Work in progress, and the results of recent commands.
+    CREATE TABLE checkpoints (stream TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT;
+    CREATE TABLE commands (id TEXT PRIMARY KEY, reply TEXT NOT NULL) STRICT;
+
+    -- Views, which can be rebuilt from `events`. `touched` is the `seq` of the thread's latest prompt.
+    CREATE TABLE threads (
+        id TEXT PRIMARY KEY, project TEXT NOT NULL, name TEXT, cwd TEXT NOT NULL, closed INTEGER NOT NULL,
+        touched INTEGER NOT NULL, info TEXT NOT NULL
+    ) STRICT;
+    CREATE UNIQUE INDEX threads_by_name ON threads (project, name);
+    CREATE INDEX threads_by_cwd ON threads (cwd, touched);
+    CREATE INDEX threads_by_age ON threads (touched);
+    CREATE TABLE turns (
+        thread TEXT NOT NULL, turn INTEGER NOT NULL, first INTEGER NOT NULL, last INTEGER, PRIMARY KEY (thread, turn)
+    ) STRICT, WITHOUT ROWID;
+    CREATE TABLE asks (id TEXT PRIMARY KEY, thread TEXT NOT NULL, info TEXT NOT NULL) STRICT;
+    CREATE TABLE agents (name TEXT PRIMARY KEY, seen TEXT NOT NULL) STRICT;
+"];
+
+pub fn open(path: &Path, migrations: &[&str]) -> Attempt<Connection> {
+    let mut db = Connection::open(path)?;
+    // Closing would otherwise move a newer version's write-ahead log into its database.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    let version: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let Some(missing) = migrations.get(version as usize..) else {
+        let known = migrations.len();
+        let message =
+            format!("{} was written by a newer Segue (format {version}; this one reads up to {known})", path.display());
+        return Err(Fault::Refused(Error::internal(message).hint("Upgrade Segue. The file was not changed.")));
+    };
+    db.set_prepared_statement_cache_capacity(64);
+    db.execute_batch(
+        "PRAGMA synchronous = NORMAL; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
+         PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY; PRAGMA checkpoint_fullfsync = ON;
+         PRAGMA fullfsync = ON;",
+    )?;
+    if !missing.is_empty() {
+        let transaction = db.transaction()?;
+        missing.iter().try_for_each(|migration| transaction.execute_batch(migration))?;
+        transaction.pragma_update(None, "user_version", migrations.len() as u32)?;
+        transaction.commit()?;
+    }
+    Ok(db)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FIRST: &str = "CREATE TABLE t (a); INSERT INTO t VALUES (7)";
+
+    fn version(path: &Path) -> u32 {
+        Connection::open(path).unwrap().pragma_query_value(None, "user_version", |row| row.get(0)).unwrap()
+    }
+
+    #[test]
+    fn migrations_run_once_and_all_or_nothing() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("log.db");
+        assert!(open(&path, &[FIRST]).is_ok());
+        assert!(open(&path, &[FIRST, "UPDATE t SET a = 0", "not sql"]).is_err());
+        assert_eq!(version(&path), 1);
+        let db = open(&path, &[FIRST, "UPDATE t SET a = a + 1"]).ok().unwrap();
+        assert_eq!(db.query_row("SELECT a FROM t", [], |row| row.get::<_, i64>(0)).unwrap(), 8);
+        assert_eq!(version(&path), 2);
+    }
+
+    #[test]
+    fn a_newer_database_and_its_write_ahead_log_are_left_as_they_are() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("log.db");
+        drop(open(&path, &[FIRST, "SELECT 1"]).ok().unwrap());
+        let files = || ["log.db", "log.db-wal"].map(|name| std::fs::read(dir.path().join(name)).unwrap());
+        let before = files();
+        assert!(matches!(open(&path, &[FIRST]), Err(Fault::Refused(error)) if error.message.contains("newer Segue")));
+        assert!(files() == before);
+    }
+}

@@ -1,0 +1,169 @@
+//! The tables that answer questions quickly. Each is a fold of the log and nothing more.
+
+use std::path::Path;
+
+use rusqlite::{Connection, OptionalExtension, Params, params};
+use segue_model::{Event, Millis, OpenAsk, Record, Result, ThreadInfo, TurnInfo};
+use serde::de::DeserializeOwned;
+
+use crate::{Attempt, PAGE_BYTES, Store, execute, lines, seq, text, texts};
+
+/// Applies one commit's events, reading and writing the thread's row once at most.
+pub struct Folding<'a> {
+    db: &'a Connection,
+    stream: &'a str,
+    thread: Option<ThreadInfo>,
+    /// The `seq` of the latest event that makes this the thread that was used last.
+    touched: Option<i64>,
+}
+
+impl<'a> Folding<'a> {
+    pub fn new(db: &'a Connection, stream: &'a str) -> Self {
+        Self { db, stream, thread: None, touched: None }
+    }
+
+    pub fn apply(&mut self, seq: u64, time: Millis, turn: Option<u32>, event: &Event) -> Attempt<()> {
+        let (db, stream, seq) = (self.db, self.stream, seq as i64);
+        if ThreadInfo::default().apply(time, turn, event) {
+            self.thread()?.apply(time, turn, event);
+        }
+        match event {
+            Event::ThreadCreated { .. } => self.touched = Some(seq),
+            Event::Prompt { .. } => {
+                self.touched = Some(seq);
+                execute(db, "INSERT INTO turns VALUES (?, ?, ?, NULL)", params![stream, turn, seq])?;
+            }
+            Event::TurnEnded(_) => {
+                execute(db, "UPDATE turns SET last = ? WHERE thread = ? AND turn = ?", params![seq, stream, turn])?;
+            }
+            Event::AskOpened { ask } => {
+                let agent = self.thread()?.settings.agent.clone();
+                let row = serde_json::to_string(&OpenAsk { ask: ask.clone(), thread: stream.into(), agent, time })?;
+                execute(db, "INSERT OR REPLACE INTO asks VALUES (?, ?, ?)", [&ask.id, stream, &row])?;
+            }
+            Event::AskClosed { id, .. } => execute(db, "DELETE FROM asks WHERE id = ?", [id])?,
+            Event::AgentSeen { agent, .. } => {
+                execute(db, "INSERT OR REPLACE INTO agents VALUES (?, ?)", [agent, &serde_json::to_string(event)?])?;
+            }
+            Event::ThreadRemoved { id } => {
+                execute(db, "DELETE FROM threads WHERE id = ?", [id])?;
+                execute(db, "DELETE FROM turns WHERE thread = ?", [id])?;
+                execute(db, "DELETE FROM asks WHERE thread = ?", [id])?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn thread(&mut self) -> Attempt<&mut ThreadInfo> {
+        let thread = match self.thread.take() {
+            Some(thread) => Some(thread),
+            None => one(self.db, "SELECT info FROM threads WHERE id = ?", [self.stream])?,
+        };
+        Ok(self.thread.insert(thread.unwrap_or_else(|| ThreadInfo { id: self.stream.into(), ..ThreadInfo::default() })))
+    }
+
+    pub fn finish(self) -> Attempt<()> {
+        let Some(thread) = &self.thread else { return Ok(()) };
+        let (id, info) = (&thread.id, serde_json::to_string(thread)?);
+        let Some(touched) = self.touched else {
+            return execute(
+                self.db,
+                "UPDATE threads SET closed = ?, info = ? WHERE id = ?",
+                params![thread.closed, info, id],
+            );
+        };
+        let (project, cwd) = (thread.project.to_string_lossy(), thread.settings.cwd.to_string_lossy());
+        execute(
+            self.db,
+            "INSERT INTO threads VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+             ON CONFLICT (id) DO UPDATE SET cwd = ?4, closed = ?5, touched = ?6, info = ?7",
+            params![id, project, thread.name, cwd, thread.closed, touched, info],
+        )
+    }
+}
+
+fn one<T: DeserializeOwned>(db: &Connection, sql: &str, params: impl Params) -> Attempt<Option<T>> {
+    Ok(text(db, sql, params)?.map(|json| serde_json::from_str(&json)).transpose()?)
+}
+
+fn all<T: DeserializeOwned>(db: &Connection, sql: &str, params: impl Params) -> Attempt<Vec<T>> {
+    texts(db, sql, params)?.iter().map(|json| Ok(serde_json::from_str(json)?)).collect()
+}
+
+#[derive(Debug, Default)]
+pub struct ThreadFilter<'a> {
+    pub project: Option<&'a Path>,
+    pub closed: bool,
+    pub limit: Option<u32>,
+}
+
+impl Store {
+    pub fn thread(&self, id: &str) -> Result<Option<ThreadInfo>> {
+        self.with(|inner| one(&inner.db, "SELECT info FROM threads WHERE id = ?", [id]))
+    }
+
+    pub fn thread_named(&self, project: &Path, name: &str) -> Result<Option<ThreadInfo>> {
+        let sql = "SELECT info FROM threads WHERE project = ? AND name = ?";
+        self.with(|inner| one(&inner.db, sql, [&project.to_string_lossy(), name]))
+    }
+
+    pub fn latest_thread_in(&self, cwd: &Path) -> Result<Option<ThreadInfo>> {
+        let sql = "SELECT info FROM threads WHERE cwd = ? AND NOT closed ORDER BY touched DESC LIMIT 1";
+        self.with(|inner| one(&inner.db, sql, [cwd.to_string_lossy()]))
+    }
+
+    /// The most recently prompted come first.
+    pub fn threads(&self, filter: &ThreadFilter) -> Result<Vec<ThreadInfo>> {
+        let sql = "SELECT info FROM threads WHERE (?1 IS NULL OR project = ?1) AND (?2 OR NOT closed)
+                   ORDER BY touched DESC LIMIT ?3";
+        let (project, limit) = (filter.project.map(Path::to_string_lossy), filter.limit.map_or(-1, i64::from));
+        self.with(|inner| all(&inner.db, sql, params![project, filter.closed, limit]))
+    }
+
+    pub fn turn(&self, thread: &str, turn: u32) -> Result<Option<TurnInfo>> {
+        self.with(|inner| {
+            let mut query = inner.db.prepare_cached("SELECT first, last FROM turns WHERE thread = ? AND turn = ?")?;
+            let last = |row: &rusqlite::Row| row.get::<_, Option<i64>>(1).map(|last| last.map(|last| last as u64));
+            let read = |row: &rusqlite::Row| Ok(TurnInfo { turn, first: seq(row, 0)?, last: last(row)? });
+            Ok(query.query_row(params![thread, turn], read).optional()?)
+        })
+    }
+
+    /// The oldest come first.
+    pub fn asks(&self) -> Result<Vec<OpenAsk>> {
+        self.with(|inner| all(&inner.db, "SELECT info FROM asks ORDER BY rowid", []))
+    }
+
+    pub fn ask(&self, id: &str) -> Result<Option<OpenAsk>> {
+        self.with(|inner| one(&inner.db, "SELECT info FROM asks WHERE id = ?", [id]))
+    }
+
+    /// The latest `agent_seen` of an agent.
+    pub fn agent_seen(&self, name: &str) -> Result<Option<Event>> {
+        self.with(|inner| one(&inner.db, "SELECT seen FROM agents WHERE name = ?", [name]))
+    }
+
+    /// Throws the views away and folds them again from the log, as a migration that changes one must.
+    pub fn rebuild_views(&self) -> Result<()> {
+        self.with(|inner| {
+            inner.transact(|inner| {
+                inner
+                    .db
+                    .execute_batch("DELETE FROM threads; DELETE FROM turns; DELETE FROM asks; DELETE FROM agents")?;
+                let mut cursor = 0;
+                while let Some(page) = lines::read(&inner.db, &inner.blobs, &[], cursor, PAGE_BYTES)? {
+                    cursor = page.last;
+                    // An agent's update may be malformed, and no view is made from those.
+                    let lines = page.lines.split(|byte| *byte == b'\n');
+                    for record in lines.filter_map(|line| serde_json::from_slice::<Record>(line).ok()) {
+                        let mut folding = Folding::new(&inner.db, &record.thread);
+                        folding.apply(record.seq, record.time, record.turn, &record.event)?;
+                        folding.finish()?;
+                    }
+                }
+                Ok(())
+            })
+        })
+    }
+}
