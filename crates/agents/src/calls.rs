@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use segue_acp::Fields;
-use segue_model::{Ask, OptionKind, head};
+use segue_model::{Ask, OptionKind, excerpt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,7 +12,6 @@ use crate::preset::{CommandPlace, Preset};
 
 /// Calls that never end are forgotten, oldest first, beyond this many.
 const REMEMBERED: usize = 64;
-const SHOWN_BYTES: usize = 32 << 10;
 
 const PATH_KEYS: [&str; 10] = [
     "absolute_path",
@@ -101,14 +100,16 @@ impl Calls {
         }
     }
 
-    /// Reads a permission request, and tells whether it is the first word of its call.
+    /// Reads a permission request, and tells whether the transcript would miss something without it.
     pub fn request(&mut self, params: &Fields, preset: &Preset) -> (Wish, bool) {
         let update = params.raw("toolCall").and_then(Fields::of).unwrap_or_default();
         let id = update.text("toolCallId").unwrap_or_default();
         let known = self.open.iter().find(|call| call.id == id).cloned();
         let first = known.is_none() && !id.is_empty();
         let mut call = known.unwrap_or_else(|| Call::new(&id));
+        let had_patch = call.patch.is_some();
         call.learn(&update);
+        let news = first || (call.patch.is_some() && !had_patch && update.raw("content").is_some());
         remember(&mut self.asked, id.into_owned());
         let mut wish = call.into_wish(preset);
         let options: Vec<Value> = params.get("options").unwrap_or_default();
@@ -117,7 +118,7 @@ impl Calls {
             wish.intent = Intent::Question;
         }
         wish.ask.question = wish.intent == Intent::Question;
-        (wish, first)
+        (wish, news)
     }
 
     fn take(&mut self, id: &str) -> Option<Call> {
@@ -125,18 +126,19 @@ impl Calls {
     }
 }
 
+/// The edit that an update describes, if it is one of a tool that edits without its kind saying so.
+pub fn disguised_edit(update: &Fields, preset: &Preset) -> Option<Ask> {
+    let mut call = Call::default();
+    preset.patch_tool.as_ref().filter(|_| update.text("kind").is_some_and(|kind| kind == "other"))?;
+    call.learn(update);
+    Some(call.into_wish(preset)).filter(|wish| wish.intent == Intent::Write).map(|wish| wish.ask)
+}
+
 fn remember<T>(list: &mut VecDeque<T>, item: T) {
     if list.len() == REMEMBERED {
         list.pop_front();
     }
     list.push_back(item);
-}
-
-fn shown(text: &str) -> String {
-    match head(text, SHOWN_BYTES) {
-        whole if whole.len() == text.len() => whole.to_owned(),
-        start => format!("{start}\n… and {} more bytes\n", text.len() - start.len()),
-    }
 }
 
 impl Call {
@@ -150,7 +152,7 @@ impl Call {
             self.kind = kind.into_owned();
         }
         if let Some(title) = update.text("title") {
-            self.title = shown(&title);
+            self.title = excerpt(&title);
         }
         let locations: Vec<Fields> = update.get("locations").unwrap_or_default();
         locations.iter().filter_map(|location| location.text("path")).for_each(|path| self.touch(&path));
@@ -168,10 +170,10 @@ impl Call {
         let diffs: Vec<_> = content.iter().filter_map(Diff::of).collect();
         diffs.iter().for_each(|diff| self.touch(&diff.path));
         if !diffs.is_empty() {
-            self.patch = Some(shown(&diffs.iter().map(Diff::patch).collect::<String>()));
+            self.patch = Some(excerpt(&diffs.iter().map(Diff::patch).collect::<String>()));
         }
         let text = content.iter().find_map(|item| Fields::of(item.raw("content")?)?.text("text"));
-        self.text = text.map(|text| shown(&text)).or(self.text.take());
+        self.text = text.map(|text| excerpt(&text)).or(self.text.take());
     }
 
     fn learn_input(&mut self, input: &Value) {
@@ -184,10 +186,10 @@ impl Call {
                 .lines()
                 .filter_map(|line| PATCH_PATH_LINES.iter().find_map(|start| line.trim().strip_prefix(start)));
             paths.for_each(|path| self.touch(path.trim()));
-            self.patch.get_or_insert_with(|| shown(patch));
+            self.patch.get_or_insert_with(|| excerpt(patch));
         }
         if let Some(diff) = input["diff"].as_str() {
-            self.patch.get_or_insert_with(|| shown(diff));
+            self.patch.get_or_insert_with(|| excerpt(diff));
         }
         let words = |list: &Value| {
             list.as_array()?.iter().map(|word| Some(word.as_str()?.to_owned())).collect::<Option<Vec<_>>>()
@@ -196,7 +198,7 @@ impl Call {
             .or_else(|| shlex::try_join(words(&input["command"])?.iter().map(String::as_str)).ok())
             .or_else(|| Some(words(&input["commands"])?.join("\n")));
         self.command = command.or(self.command.take());
-        self.input = Some(shown(&input.to_string()));
+        self.input = Some(excerpt(&input.to_string()));
     }
 
     fn touch(&mut self, path: &str) {
@@ -213,7 +215,10 @@ impl Call {
             "execute" => Intent::Execute,
             "think" => Intent::Think,
             "switch_mode" => Intent::Question,
-            _ if patches => Intent::Write,
+            _ if patches => {
+                self.title = format!("Edit {}", self.paths.join(", "));
+                Intent::Write
+            }
             _ => Intent::Other,
         };
         if self.kind == "search" && self.paths.is_empty() && preset.searches_stay_inside {

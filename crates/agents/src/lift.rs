@@ -5,9 +5,12 @@ use std::borrow::Cow;
 use segue_acp::Fields;
 use segue_model::Header;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use serde_json::value::RawValue;
 
+use crate::calls::disguised_edit;
 use crate::patch::unified_diff;
+use crate::preset::Preset;
 
 /// Updates that mean the same in the log as on the wire. Any other kind is wrapped, so that no agent can make up
 /// one of Segue's own events.
@@ -77,10 +80,21 @@ pub fn chunk(kind: &str, message_id: &str, update: &Fields) -> String {
     object(kind, update, &[("messageId", message_id)])
 }
 
-pub fn tool_call(update: &Fields) -> String {
+pub fn tool_call(update: &Fields, preset: &Preset) -> String {
+    const KIND: &str = "tool_call_update";
+    if let Some(edit) = disguised_edit(update, preset) {
+        let changes: Vec<_> = edit.paths.iter().map(|path| json!({"operation": "modify", "path": path})).collect();
+        let diff =
+            json!([{"type": "diff", "changes": changes, "patch": {"format": "_apply_patch", "text": edit.patch}}]);
+        return object(
+            KIND,
+            update,
+            &[("kind", r#""edit""#), ("title", &quote(&edit.title)), ("content", &diff.to_string())],
+        );
+    }
     match update.raw("content").and_then(with_patches) {
-        Some(content) => object("tool_call_update", update, &[("content", &content)]),
-        None => object("tool_call_update", update, &[]),
+        Some(content) => object(KIND, update, &[("content", &content)]),
+        None => object(KIND, update, &[]),
     }
 }
 
@@ -169,9 +183,13 @@ fn with_patches(content: &RawValue) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::Value;
 
     use super::*;
+
+    fn tool_call(update: &Fields) -> String {
+        super::tool_call(update, Preset::or_plain(None))
+    }
 
     fn lifted(update: Value, lift: impl Fn(&Fields) -> String) -> Value {
         serde_json::from_str(&lift(&serde_json::from_str(&update.to_string()).unwrap())).unwrap()

@@ -46,6 +46,8 @@ pub struct Preset {
 
     /// A JSON pointer into the reply that opens a session, to a greeting that also arrives as a message.
     pub banner_at: Option<String>,
+    /// How the chunks start that are its own remarks, and not the model's words.
+    pub asides: Vec<String>,
     /// The token counts in a reply are the session's so far, not the turn's.
     pub usage_adds_up: bool,
     /// A prompt that comes sooner than this after a cancel is cancelled too.

@@ -330,10 +330,10 @@ impl Session {
         let error = if method == "session/request_permission" {
             self.heard = out.now;
             self.evidence.tool_call(false);
-            let (wish, first) = self.calls.request(params, self.rules());
-            if let Some(call) = params.raw("toolCall").and_then(Fields::of).filter(|_| first) {
+            let (wish, news) = self.calls.request(params, self.rules());
+            if let Some(call) = params.raw("toolCall").and_then(Fields::of).filter(|_| news) {
                 self.messages.end_message();
-                out.drafts.push_update(lift::tool_call(&call));
+                out.drafts.push_update(lift::tool_call(&call, self.rules()));
             }
             return Some(Signal::Permission(id, Box::new(wish)));
         } else {

@@ -114,7 +114,7 @@ impl Actor {
             self.machine.advance();
             self.links.stash(&self.machine).await?;
             self.commit()?;
-            if self.links.reconcile(&mut self.machine).await? {
+            if self.links.reconcile(&mut self.machine).await? || self.machine.write_files() {
                 continue;
             }
             if self.settle(inbox)? {

@@ -106,6 +106,7 @@ pub struct LiveAgent {
     pub largest_write: usize,
     pub asks: Vec<Pending>,
     pub grants: Vec<Grant>,
+    pub writes: Vec<PlannedWrite>,
     pub terminals: Vec<Terminal>,
     pub terminals_made: u64,
 }
@@ -149,6 +150,15 @@ pub struct Grant {
 pub enum Granted {
     Write(PathBuf),
     Command(String),
+}
+
+/// A write that was allowed. It is committed first, so that a repeat after a crash still knows what it changes.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PlannedWrite {
+    pub request: RequestId,
+    pub path: PathBuf,
+    pub content: String,
+    pub patch: String,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -125,6 +125,7 @@ pub enum Event {
     /// A file that Segue wrote for the agent.
     FileWritten {
         path: PathBuf,
+        patch: String,
     },
     /// Something that the user should know.
     Note {

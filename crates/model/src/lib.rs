@@ -40,6 +40,14 @@ pub fn tail(text: &str, limit: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(limit))..]
 }
 
+/// As much of `text` as is worth showing to a person, with a word on what was left out.
+pub fn excerpt(text: &str) -> String {
+    match head(text, 32 << 10) {
+        whole if whole.len() == text.len() => whole.to_owned(),
+        start => format!("{start}\n… and {} more bytes\n", text.len() - start.len()),
+    }
+}
+
 /// Reads a duration as people type it (`10m`, `1h 30m`, or a bare number of seconds), in milliseconds.
 pub fn parse_duration(text: &str) -> Result<u64, String> {
     let text = text.trim().to_lowercase();

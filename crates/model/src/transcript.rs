@@ -122,9 +122,8 @@ impl Fold {
                 keep(&mut self.terminals, (terminal_id, crate::tail(&printed, OUTPUT_TAIL).to_owned()));
                 return vec![];
             }
-            Event::FileWritten { path } => {
-                self.changed(path.display().to_string());
-                return vec![];
+            Event::FileWritten { path, patch } => {
+                return self.written(path.display().to_string(), patch).into_iter().collect();
             }
             Event::AskOpened { ask } => Entry::Asked(ask),
             Event::AskClosed { id, option } => Entry::Answered { id, option, by: record.actor },
@@ -144,6 +143,26 @@ impl Fold {
         self.shown.extend(unfinished);
         entries.push(Entry::TurnEnded { ending, files_changed: self.files.len() });
         entries
+    }
+
+    /// Shows a write with the tool call that it serves, or by itself if none is open.
+    fn written(&mut self, path: String, patch: String) -> Option<Entry> {
+        self.changed(path.clone());
+        let serves = self.open.iter().rposition(|call| call.paths.contains(&path)).or(self.open.len().checked_sub(1));
+        if let Some(call) = serves.and_then(|at| self.open.get_mut(at)) {
+            if call.paths.len() <= 1 {
+                call.patches = vec![patch];
+            }
+            return None;
+        }
+        let (title, status) = (format!("Write {path}"), CallStatus::Completed);
+        Some(Entry::ToolCall(ToolCall {
+            title,
+            status,
+            patches: vec![patch],
+            paths: vec![path],
+            ..ToolCall::default()
+        }))
     }
 
     fn changed(&mut self, path: String) {

@@ -43,7 +43,7 @@ impl Session {
     fn chunk(&mut self, kind: &'static str, update: &Fields, out: &mut Out) {
         let rules = self.rules();
         let is_evidence = kind == MESSAGE && self.evidence.wants_text(rules);
-        if is_evidence || self.banner.is_some() || !rules.failure.retry_notes.is_empty() {
+        if is_evidence || self.banner.is_some() || !rules.failure.retry_notes.is_empty() || !rules.asides.is_empty() {
             // An image is an answer too.
             let text = text_of(update).unwrap_or_else(|| "content".into());
             if self.banner.take_if(|banner| *banner == text).is_some() {
@@ -51,6 +51,9 @@ impl Session {
             }
             if rules.failure.retry_notes.iter().any(|start| text.trim_start().starts_with(start)) {
                 return self.retrying(text.trim(), out);
+            }
+            if rules.asides.iter().any(|start| text.len() > start.len() && text.starts_with(start)) {
+                return self.diagnostic(&text, out);
             }
             if is_evidence {
                 self.evidence.text(&text, rules);
@@ -71,7 +74,7 @@ impl Session {
 
     fn tool_call(&mut self, update: &Fields, out: &mut Out) -> Option<Signal> {
         self.messages.end_message();
-        out.drafts.push_update(lift::tool_call(update));
+        out.drafts.push_update(lift::tool_call(update, self.rules()));
         let (id, status) = (update.text("toolCallId")?, update.text("status").unwrap_or_default());
         self.evidence.tool_call(status == "completed");
         match &*status {

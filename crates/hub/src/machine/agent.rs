@@ -94,6 +94,7 @@ impl Machine {
             largest_write: 0,
             asks: vec![],
             grants: vec![],
+            writes: vec![],
             terminals: vec![],
             terminals_made: 0,
         });

@@ -129,7 +129,7 @@ impl Machine {
             (Deed::Permit(_), _) => Ok(v1::permission_reply(option.map(|option| &*option.option_id))),
             (_, None) => Err(RpcError::new(code::CANCELLED, "Request cancelled")),
             (_, Some(false)) => Err(RpcError::new(code::INTERNAL, "Permission denied: the user did not allow this")),
-            (Deed::Write { path, content }, Some(true)) => self.write_file(path, &content),
+            (Deed::Write { path, content }, Some(true)) => return self.plan_write(pending.request, path, content),
             (Deed::Run(plan), Some(true)) => self.open_terminal(*plan),
         };
         self.respond(&pending.request, result);

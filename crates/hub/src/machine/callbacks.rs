@@ -10,9 +10,7 @@ use serde_json::{Value, json};
 
 use super::Machine;
 use crate::files;
-use crate::state::{Deed, Granted, LiveAgent, Pending};
-
-const PATCH_SHOWN: usize = 32 << 10;
+use crate::state::{Deed, Granted, LiveAgent, Pending, PlannedWrite};
 
 pub type Served<T = Value> = Result<T, RpcError>;
 
@@ -67,16 +65,7 @@ impl Machine {
         let granted = agent.take_grant(|granted| matches!(granted, Granted::Write(path) if *path == real));
         let allowed = agent.allows(&Action::Write(vec![real.clone()]));
         let name = real.display().to_string();
-        let patch = (!granted && !allowed).then(|| {
-            let patch =
-                segue_agents::unified_diff(&name, files::read(&root, &real, None, None).ok().as_deref(), &content);
-            let more = patch.len().saturating_sub(PATCH_SHOWN);
-            if more == 0 {
-                patch
-            } else {
-                format!("{}\n… and {more} more bytes\n", segue_model::head(&patch, PATCH_SHOWN))
-            }
-        });
+        let patch = (!granted && !allowed).then(|| change(&root, &real, &content));
         let ask = Ask { title: format!("Write {name}"), paths: vec![name], patch, ..yes_or_no() };
         self.admit(
             Pending { request: request.clone(), ask, deed: Deed::Write { path: real, content } },
@@ -86,7 +75,30 @@ impl Machine {
         Ok(())
     }
 
-    pub(super) fn write_file(&mut self, path: PathBuf, content: &str) -> Served {
+    pub(super) fn plan_write(&mut self, request: RequestId, path: PathBuf, content: String) {
+        match self.confine("write", &path) {
+            Ok((_, root)) => {
+                let write = PlannedWrite { request, patch: change(&root, &path, &content), path, content };
+                if let Some(agent) = &mut self.state.agent {
+                    agent.writes.push(write);
+                }
+            }
+            Err(error) => self.respond(&request, Err(error)),
+        }
+    }
+
+    /// Carries out the writes that have been committed, and tells whether there were any.
+    pub fn write_files(&mut self) -> bool {
+        let writes = self.state.agent.as_mut().map(|agent| std::mem::take(&mut agent.writes)).unwrap_or_default();
+        let any = !writes.is_empty();
+        for PlannedWrite { request, path, content, patch } in writes {
+            let result = self.write_file(path, &content, patch);
+            self.respond(&request, result);
+        }
+        any
+    }
+
+    fn write_file(&mut self, path: PathBuf, content: &str, patch: String) -> Served {
         // Links may have changed while a person was deciding.
         let (real, root) = self.confine("write", &path)?;
         if real != path {
@@ -94,7 +106,7 @@ impl Machine {
         }
         files::write(&root, &real, content, &self.thread.id).map_err(|error| failure("write", &path, &error))?;
         self.live()?.session.note_work();
-        self.drafts.push(Actor::Agent, Event::FileWritten { path });
+        self.drafts.push(Actor::Agent, Event::FileWritten { path, patch });
         Ok(json!({}))
     }
 
@@ -108,6 +120,12 @@ impl Machine {
         self.admit(Pending { request: request.clone(), ask, deed: Deed::Run(plan.into()) }, granted, allowed);
         Ok(())
     }
+}
+
+/// What writing `content` would change, as a patch.
+fn change(root: &Path, path: &Path, content: &str) -> String {
+    let before = files::read(root, path, None, None).ok();
+    segue_model::excerpt(&segue_agents::unified_diff(&path.to_string_lossy(), before.as_deref(), content))
 }
 
 fn yes_or_no() -> Ask {

@@ -29,7 +29,10 @@ fn output_tail(output: &str, paint: Paint) -> String {
 fn diff(patch: &str, limit: usize, paint: Paint) -> String {
     let body =
         patch.find("\n@@ ").filter(|_| patch.matches("\n+++ ").count() == 1).map_or(patch, |at| &patch[at + 1..]);
-    let lines = || body.lines().filter(|line| !line.starts_with("\\ No newline") && !line.starts_with("diff --git "));
+    let is_markup = |line: &str| {
+        ["\\ No newline", "diff --git ", "*** Begin Patch", "*** End Patch"].iter().any(|start| line.starts_with(start))
+    };
+    let lines = || body.lines().filter(|line| !is_markup(line));
     let painted = lines().take(limit).map(|line| match line.as_bytes().first() {
         Some(b'+') => paint.green(line),
         Some(b'-') => paint.red(line),
@@ -49,6 +52,9 @@ pub fn tool_call(call: &ToolCall, width: usize, paint: Paint) -> String {
     };
     let mut title =
         [&call.title, &call.kind, &call.id].into_iter().find(|text| !text.is_empty()).cloned().unwrap_or_default();
+    if call.paths.iter().any(|path| path.ends_with(&title)) && !call.kind.is_empty() {
+        title = format!("{} {title}", call.kind);
+    }
     // Titles such as "Editing files" leave out what the reader wants to know.
     let names = call.paths.iter().filter_map(|path| path.rsplit('/').next()).filter(|name| !call.title.contains(name));
     names.take(3).for_each(|name| title.extend([" ", name]));
