@@ -163,7 +163,7 @@ pub struct Run {
     #[arg(long, value_name = "DIR")]
     pub add_dir: Vec<PathBuf>,
     /// What needs no asking: reading inside the root, also writing there, or everything [default: read]
-    #[arg(long, value_name = "read|edit|all")]
+    #[arg(long, value_name = "read|edit|all", overrides_with = "allow")]
     pub allow: Option<Allow>,
     /// Reject what --allow does not cover, and judge the turn as usual
     #[arg(long)]

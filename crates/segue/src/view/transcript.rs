@@ -141,7 +141,8 @@ impl Transcript {
             if text.is_empty() {
                 return Ok(());
             }
-            self.last = self.last.and(Some(Block::Work));
+            // Sets one message apart from the last.
+            self.last = self.last.map(|last| if last == Block::Message { Block::Work } else { last });
             self.block(Block::Message, "")?;
         }
         if self.paint.colour {

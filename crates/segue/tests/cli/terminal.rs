@@ -1,0 +1,138 @@
+//! What a person sees and types, on a real pseudo-terminal.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use rustix::fs::{Mode, OFlags};
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+use serde_json::json;
+
+use crate::room::{Room, assert_has};
+use crate::script::*;
+
+struct Terminal {
+    master: File,
+    child: Child,
+    seen: Vec<u8>,
+}
+
+impl Terminal {
+    /// Runs a command with stdout and stderr on a new controlling terminal. Its stdin is not the terminal.
+    #[allow(unsafe_code)]
+    fn run(mut command: Command) -> Self {
+        let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+        rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC).unwrap();
+        grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let slave = rustix::fs::open(ptsname(&master, vec![]).unwrap(), flags, Mode::empty()).unwrap();
+        command.stdout(Stdio::from(slave.try_clone().unwrap())).stderr(Stdio::from(slave)).env("TERM", "xterm");
+        // SAFETY: it is one `ioctl`, which is async-signal-safe.
+        unsafe { command.pre_exec(|| Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdout())?)) };
+        Self { master: master.into(), child: command.spawn().unwrap(), seen: vec![] }
+    }
+
+    fn read(&mut self) -> bool {
+        let mut buffer = [0; 4096];
+        let count = self.master.read(&mut buffer).unwrap_or(0);
+        self.seen.extend(&buffer[..count]);
+        count > 0
+    }
+
+    /// Reads until `part` appears, and returns all up to there.
+    #[track_caller]
+    fn until(&mut self, part: &str) -> String {
+        while !String::from_utf8_lossy(&self.seen).contains(part) {
+            assert!(self.read(), "it ended without {part:?}:\n{}", String::from_utf8_lossy(&self.seen));
+        }
+        String::from_utf8_lossy(&std::mem::take(&mut self.seen)).into_owned()
+    }
+
+    fn press(&mut self, keys: &str) {
+        self.master.write_all(keys.as_bytes()).unwrap();
+    }
+
+    fn finish(mut self) -> (Option<i32>, String) {
+        while self.read() {}
+        (self.child.wait().unwrap().code(), String::from_utf8_lossy(&self.seen).into_owned())
+    }
+}
+
+const TEXT: [&str; 2] = ["--format", "text"];
+
+#[test]
+fn an_ask_shows_the_command_or_diff_and_the_real_options() {
+    let room = Room::new();
+    let diff = json!({"kind": "edit", "title": "Edit a", "content": [{"type": "diff", "path": "a", "oldText": "old\n", "newText": "new\n"}]});
+    let script = json!([
+        wait_at(room.path("go")),
+        ask_to_run("ls\x1b[2K\rrm -rf x"),
+        "report",
+        ask_with(diff, &["reject_once", "allow_always", "allow_once"]),
+        "report"
+    ]);
+    let mut terminal = Terminal::run(room.run_command(&TEXT, script));
+    // Typed ahead of the ask, this must not answer it.
+    terminal.press("y\n");
+    terminal.until("y\r\n");
+    room.open_gate("go");
+    assert_has(&terminal.until("y or n: "), "$ ls␛[2K␍rm -rf x");
+    terminal.press("maybe\n");
+    terminal.until("y or n: ");
+    terminal.press("n\n");
+    let card = terminal.until("y or n: ");
+    ["\x1b[31m-old", "\x1b[32m+new", "Option 2"].iter().for_each(|part| assert_has(&card, part));
+    terminal.press("2\n");
+    assert_eq!(terminal.finish().0, Some(0));
+    assert_eq!(room.segue(&["show", "--json"]).reports(), [chose("o1"), chose("o1")]);
+}
+
+#[test]
+fn an_answer_from_elsewhere_clears_the_prompt() {
+    let room = Room::new();
+    let mut terminal = Terminal::run(room.run_command(&["--format", "quiet"], json!([ask_to_run("ls"), "report"])));
+    terminal.until("y or n: ");
+    room.ok(&["approve", room.next_ask()["id"].as_str().unwrap()]);
+    let (code, rest) = terminal.finish();
+    assert_eq!((code, rest.trim().parse().ok()), (Some(0), Some(chose("o0"))));
+}
+
+#[test]
+fn closing_the_terminal_leaves_the_turn_running_and_its_ask_in_the_inbox() {
+    let room = Room::new();
+    let mut terminal = Terminal::run(room.run_command(&TEXT, json!([ask_to_run("ls"), "report"])));
+    terminal.until("y or n: ");
+    drop(terminal.master);
+    terminal.child.wait().unwrap();
+    room.ok(&["approve", room.next_ask()["id"].as_str().unwrap()]);
+    room.ok(&["wait"]);
+}
+
+#[test]
+fn markdown_streams_above_a_status_line_and_ctrl_c_cancels() {
+    let room = Room::new();
+    let mut terminal = Terminal::run(
+        room.run_command(&TEXT, json!([say("Not **yet** a line"), tool("t", json!({"title": "Compiling"})), "hang"])),
+    );
+    assert_has(&terminal.until("s · Compiling"), "Not \x1b[1myet\x1b[0m a line");
+    terminal.press("\x03");
+    let (code, rest) = terminal.finish();
+    assert_eq!(code, Some(130));
+    assert_has(&rest, "cancelled");
+}
+
+#[test]
+fn no_color_means_no_escape_code() {
+    let room = Room::new();
+    let mut command = room.run_command(
+        &TEXT,
+        json!([say("**hi**\n"), tool("t", json!({"title": "Compiling"})), wait_at(room.path("go"))]),
+    );
+    command.env("NO_COLOR", "1");
+    let mut terminal = Terminal::run(command);
+    let start = terminal.until("s · Compiling");
+    room.open_gate("go");
+    let (code, rest) = terminal.finish();
+    assert!(code == Some(0) && start.contains("**hi**") && !(start + &rest).contains('\x1b'));
+}
