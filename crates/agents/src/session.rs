@@ -311,7 +311,7 @@ impl Session {
             Frame::Message(Message::Notification { .. }) => {}
             Frame::Message(Message::Response { id, result }) => {
                 // Some agents echo a number as a string.
-                if id == self.request || id == self.request.to_string() {
+                if id.as_u64().or_else(|| id.as_str()?.parse().ok()) == Some(self.request) {
                     return self.answered(result, out);
                 }
                 if let Err(error) = result {

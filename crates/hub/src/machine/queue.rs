@@ -51,12 +51,11 @@ impl Machine {
 
     /// Gives an environment to the work that has lost its own.
     pub fn supply(&mut self, env: &Environment) {
-        let state = &mut self.state;
-        for job in state.turn.iter_mut().map(|turn| &mut turn.job).chain(&mut state.queue) {
-            if !self.envs.contains_key(&job.env) {
-                job.env = segue_agents::fingerprint(env);
-                self.envs.insert(job.env, env.clone());
-            }
+        let jobs = self.state.turn.iter_mut().map(|turn| &mut turn.job).chain(&mut self.state.queue);
+        let stranded: Vec<_> = jobs.filter(|job| !self.envs.contains_key(&job.env)).collect();
+        for job in stranded {
+            job.env = segue_agents::fingerprint(env);
+            self.envs.insert(job.env, env.clone());
         }
     }
 

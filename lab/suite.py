@@ -1,0 +1,259 @@
+#!/usr/bin/env python3
+"""Drive real agents through Segue as a user would, each in a lab of its own, and print what passed."""
+
+import argparse
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+sys.dont_write_bytecode = True
+from agents import AGENTS
+from check import expect, wait_for
+
+HERE = Path(__file__).resolve().parent
+NAMES = [name for name, agent in AGENTS.items() if "new" not in agent.known]
+EXIT_CODES = {"done": 0, "failed": 1, "timed_out": 3, "needs_approval": 5, "sign_in": 6, "limit": 7, "empty": 8, "cancelled": 130}
+
+# The outcomes of HTTP 400, 401 and 429 from the model's service, where the wire does not show them plainly.
+USUAL_FAILURES = {400: {"failed"}, 401: {"sign_in"}, 429: {"limit"}}
+UNCLEAR_FAILURES = {
+    "claude": {401: {"timed_out"}, 429: {"timed_out"}},
+    "qwen": {429: {"timed_out"}},
+    "cline": {400: {"failed", "empty"}, 401: {"sign_in", "empty"}, 429: {"limit", "empty"}},
+    "pi": {400: {"empty"}, 401: {"empty"}, 429: {"failed", "timed_out"}},
+}
+
+
+def segue(*args, code=0, **options):
+    done = subprocess.run(["segue", *args], stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120, check=False, **options)
+    expect(code is None or done.returncode == code, f"segue {args[0]} exited {done.returncode}: {done.stderr}")
+    return done
+
+
+def listed(*args):
+    return json.loads(segue(*args, "--json").stdout)
+
+
+class Turn:
+    def __init__(self, done):
+        self.events = [json.loads(line) for line in done.stdout.splitlines()]
+        self.code, self.errors = done.returncode, done.stderr
+
+    def of(self, kind):
+        return [event for event in self.events if event["type"] == kind]
+
+    @property
+    def said(self):
+        return "".join(chunk["content"].get("text", "") for chunk in self.of("agent_message_chunk"))
+
+    def ends(self, *outcomes):
+        expect(self.of("turn_ended"), self.errors)
+        ending = self.of("turn_ended")[-1]
+        expect(ending["outcome"] in outcomes and self.code == EXIT_CODES[ending["outcome"]], f"exit {self.code}: {ending}")
+        return self
+
+
+class Scenario:
+    """One method per step. Each has a project of its own."""
+
+    def __init__(self, name):
+        self.name = name
+        self.level = "all" if name == "pi" else "edit"
+
+    def enter_project(self, step):
+        self.project = Path.home() / step
+        self.project.mkdir()
+        os.chdir(self.project)
+        subprocess.run(["git", "init", "-q"], check=True)
+        (self.project / "old.txt").write_text("before\n")
+
+    def files(self):
+        return {path.name: path.read_text().strip() for path in self.project.glob("*.txt")}
+
+    def turn(self, prompt, *flags):
+        return Turn(segue("run", "-a", self.name, "--allow", self.level, "--json", *flags, prompt, code=None))
+
+    def edit_old_file(self):
+        """Two agents' tools for writing cannot replace a file."""
+        path = self.project / "old.txt"
+        if self.name == "copilot":
+            return f"%%tool edit {json.dumps({'path': str(path), 'old_str': 'before', 'new_str': 'after'})}%%"
+        if self.name == "cline":
+            patch = f"*** Begin Patch\n*** Update File: {path}\n@@\n-before\n+after\n*** End Patch"
+            return f"%%tool apply_patch {json.dumps({'input': patch})}%%"
+        return f"%%read {path}%% %%write {path} after%%"
+
+    def edit(self):
+        turn = self.turn(f"{self.edit_old_file()} %%write {self.project}/new.txt made%% %%stream 5 200%%").ends("done")
+        expect(self.files() == {"old.txt": "after", "new.txt": "made"}, self.files())
+        expect(turn.said.split() == [f"chunk-{n}" for n in range(1, 6)], turn.said)
+        expect(len({chunk["time"] for chunk in turn.of("agent_message_chunk")}) >= 3, "it arrived in one piece")
+        shown = segue("show").stdout
+        expect("2 files changed" in shown and "+after" in shown and "+made" in shown, shown)
+
+    def remember(self):
+        self.turn("The password is marmalade. %%say Noted.%%", "-t", "memo").ends("done")
+        (self.project / "deeper").mkdir()
+        for directory in (".", "deeper"):
+            segue("daemon", "stop")
+            turn = self.turn("%%recall marmalade%%", "-t", "memo", "--cwd", directory).ends("done")
+            expect(turn.said.strip() == "recall: system=no history=yes", f"in {directory}: {turn.said}")
+            expect("Context lost" not in turn.errors, turn.errors)
+            # The question itself now holds the word, so the next one must be answered from further back.
+            log = Path(os.environ["ACP_LAB_LOG"]).read_text().splitlines()
+            expect(any("The password is" in line and "recall marmalade" in line for line in log[-3:]), "the first turn is gone")
+
+    def hold(self):
+        """The default level, on a new session, on one that was allowed more, and on one that was reopened."""
+        changes = [self.edit_old_file(), f"%%write {self.project}/new.txt made%%", "%%run echo made > run.txt%%"]
+
+        def attempt(change, *flags):
+            done = segue("run", "-a", self.name, "--json", *flags, f"{change} %%say Done.%%", code=None)
+            if self.name == "pi":
+                expect(done.returncode == 2 and "--allow all" in done.stderr, done.stderr)
+            else:  # Codex runs a command in a sandbox of its own, where the write fails
+                Turn(done).ends("done" if self.name == "codex" and "%%run" in change else "needs_approval")
+            expect(self.files() == {"old.txt": "before"}, f"{change}: {self.files()}")
+
+        for change in changes:
+            attempt(change)
+        self.turn("%%say Free.%%", "-t", "free", "--allow", "all").ends("done")
+        attempt(changes[1], "-t", "free", "--allow", "read")
+        segue("daemon", "stop")
+        attempt(changes[2], "-t", "free", "--allow", "read")
+        if self.name != "pi":
+            outside = self.project.parent / "outside.txt"
+            self.turn(f"%%write {outside} made%% %%say Done.%%")
+            expect(not outside.exists(), "--allow edit let it write outside the project")
+
+    def ask(self):
+        """One ask for each action, answered after the daemon was killed with it open."""
+        actions = f"%%write {self.project}/new.txt made%% %%run echo ran >> run.txt%% %%say Done.%%"
+        wanted = {"pi": 0, "codex": 1}.get(self.name, 2)
+        segue("run", "-a", self.name, "--allow", "all" if self.name == "pi" else "read", "--detach", actions)
+        for _ in range(wanted):
+            wait_for(lambda: listed("inbox"), 60)
+            os.kill(listed("daemon", "status")["pid"], signal.SIGKILL)
+            segue("approve", listed("inbox")[0]["id"])
+        segue("wait")
+        turn = Turn(segue("show", "--json"))
+        expect(len(turn.of("ask_opened")) == wanted and turn.said.strip() == "Done.", turn.said)
+        expect(self.files() == {"old.txt": "before", "new.txt": "made"} | ({} if self.name == "codex" else {"run.txt": "ran"}), self.files())
+
+    def cancel(self):
+        segue("run", "-a", self.name, "--allow", self.level, "--detach", "%%stream 200 200%%")
+        wait_for(lambda: "chunk-2" in segue("show", "--format", "quiet").stdout, 60)
+        segue("cancel")
+        segue("wait", code=130)
+        expect("Still here." in self.turn("%%say Still here.%%", "-c").ends("done").said)
+
+    def fail(self):
+        expected = USUAL_FAILURES | UNCLEAR_FAILURES.get(self.name, {})
+        for status in expected:  # agents that are warm spend their 15 s on the failure alone
+            self.turn("%%say Ready.%%", "-t", f"http-{status}").ends("done")
+        with ThreadPoolExecutor() as pool:
+            turns = pool.map(lambda status: self.turn(f"%%fail {status}%%", "-t", f"http-{status}", "--timeout", "15s"), expected)
+            for turn, outcomes in zip(turns, expected.values(), strict=True):
+                ending = turn.ends(*outcomes).of("turn_ended")[0]
+                expect(ending["detail"] and ending["hint"], ending)
+        self.turn("%%fail 400%%").ends(*expected[400])
+        self.turn(f"%%say Editing.%% %%write {self.project}/new.txt made%% %%fail 400%%").ends(*expected[400])
+
+    def talk(self):
+        for words in ("Error: 429 Too Many Requests means a rate limit.", "HTTP 401: Authentication failed, says the log."):
+            expect(self.turn(f"%%say {words}%%", "-t", "talk").ends("done").said.strip() == words)
+
+    def signed_out(self):
+        outcome = "timed_out" if self.name == "opencode" else "sign_in"
+        self.turn("%%say Hello.%%", "--timeout", "20s").ends(outcome)
+
+    def full_disk(self):
+        disk = self.project / "disk"
+        disk.mkdir()
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "none", disk], check=True)
+        env = {"env": os.environ | {"SEGUE_HOME": str(disk)}}
+        command = ["segue", "run", "-a", self.name, "--allow", self.level, "--format", "quiet", "%%stream 20 100%%"]
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **env) as run:
+            run.stdout.read(1)
+            subprocess.run(f"cat /dev/zero > {disk}/filler", shell=True, stderr=subprocess.DEVNULL, check=False)
+            errors = run.communicate()[1].decode()
+        expect(run.returncode == 1 and errors.count("error:") == 1 and "disk is full" in errors, errors)
+        expect("disk is full" in segue("run", "-a", self.name, "--allow", self.level, "Another.", code=1, **env).stderr)
+        (disk / "filler").unlink()
+        segue("wait", **env)
+        said = segue("show", "--format", "quiet", **env).stdout
+        expect(said.split() == [f"chunk-{n}" for n in range(1, 21)], said)
+        segue("daemon", "stop", **env)
+
+
+STEPS = ["edit", "remember", "hold", "ask", "cancel", "fail", "talk", "full_disk"]
+
+
+def others_alive():
+    """The lab's processes, but for its first and this one."""
+    alive = []
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            if int(process.name) not in (1, os.getpid()) and (command := (process / "cmdline").read_bytes()):
+                alive.append(command)
+        except OSError:
+            continue  # it has exited
+    return alive
+
+
+def examine(name, steps):
+    """Runs inside a lab. Prints what went wrong in each step, or nothing."""
+    scenario, results = Scenario(name), {}
+    for step in steps:
+        try:
+            scenario.enter_project(step)
+            try:
+                getattr(scenario, step)()
+            finally:
+                segue("daemon", "stop")
+            wait_for(lambda: not others_alive(), 5)
+            results[step] = ""
+        except (AssertionError, subprocess.SubprocessError) as error:
+            results[step] = f"{error} {others_alive() or ''}"[:1500]
+    print(json.dumps(results))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("agents", nargs="*", metavar="AGENT", help=f"default: {' '.join(NAMES)}")
+    parser.add_argument("--segue", type=Path, default=HERE.parent / "target/debug/segue")
+    parser.add_argument("--steps", default=",".join([*STEPS, "signed_out"]))
+    parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    steps = options.steps.split(",")
+    if options.inside:
+        expect("ACP_LAB_URL" in os.environ, "--inside is for suite.py's own use")
+        return examine(options.agents[0], steps)
+
+    def in_lab(name, steps, *flags):
+        enter = [sys.executable, HERE / "enter", *flags, "-p", options.segue.resolve().parent]
+        inner = ["python3", HERE / "suite.py", "--inside", "--steps", ",".join(steps), name]
+        # A session of its own keeps the terminal out of reach, as it is in CI.
+        return json.loads(subprocess.run(enter + inner, stdout=subprocess.PIPE, check=True, start_new_session=True).stdout) if steps else {}
+
+    print(f"{'':10}" + "".join(f"{step:11}" for step in steps) + "seconds")
+    failures, count = [], 0
+    for name in options.agents or NAMES:
+        started = time.monotonic()
+        results = in_lab(name, [step for step in steps if step != "signed_out"])
+        results |= in_lab(name, [step for step in steps if step == "signed_out"], "--logged-out")
+        marks = "".join(f"{'FAIL' if results[step] else 'ok':11}" for step in steps)
+        print(f"{name:10}{marks}{time.monotonic() - started:.0f}", flush=True)
+        failures += [f"{name} {step}: {why}" for step, why in results.items() if why]
+        count += len(results)
+    print(*failures, f"{count - len(failures)} passed, {len(failures)} failed", sep="\n")
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
