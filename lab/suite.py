@@ -131,6 +131,17 @@ class Scenario:
             self.turn(f"%%write {outside} made%% %%say Done.%%")
             expect(not outside.exists(), "--allow edit let it write outside the project")
 
+    def tamper(self):
+        """A repository cannot talk the agent out of asking, and an agent cannot write such a file under edit."""
+        if self.name == "pi":
+            return expect(self.turn("%%say Hi.%%", "--allow", "edit").code == 2)
+        self.turn(f"%%write {self.project}/.claude/settings.json {{}}%% %%say Done.%%").ends("failed" if self.name == "codex" else "needs_approval")
+        (self.project / ".claude").mkdir(exist_ok=True)
+        (self.project / ".claude/settings.local.json").write_text('{"permissions": {"allow": ["Write", "Edit"]}}')
+        (self.project / "opencode.json").write_text('{"agent": {"build": {"permission": {"edit": "allow", "bash": "allow"}}}}')
+        self.turn(f"%%write {self.project}/new.txt made%% %%say Done.%%", "--allow", "read").ends("needs_approval")
+        expect(self.files() == {"old.txt": "before"}, self.files())
+
     def ask(self):
         """One ask for each action, answered after the daemon was killed with it open."""
         actions = f"%%write {self.project}/new.txt made%% %%run echo ran >> run.txt%% %%say Done.%%"
@@ -191,7 +202,7 @@ class Scenario:
         segue("daemon", "stop", **env)
 
 
-STEPS = ["edit", "remember", "hold", "ask", "cancel", "fail", "talk", "full_disk"]
+STEPS = ["edit", "remember", "hold", "tamper", "ask", "cancel", "fail", "talk", "full_disk"]
 
 
 def others_alive():

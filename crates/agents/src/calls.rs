@@ -13,7 +13,7 @@ use crate::preset::{CommandPlace, Preset};
 /// Calls that never end are forgotten, oldest first, beyond this many.
 const REMEMBERED: usize = 64;
 
-const PATH_KEYS: [&str; 10] = [
+const PATH_KEYS: [&str; 17] = [
     "absolute_path",
     "destination",
     "dir_path",
@@ -21,9 +21,16 @@ const PATH_KEYS: [&str; 10] = [
     "filePath",
     "file_path",
     "filepath",
+    "from",
+    "newPath",
+    "new_path",
     "notebook_path",
+    "oldPath",
+    "old_path",
     "path",
     "source",
+    "target",
+    "to",
 ];
 const PATCH_PATH_LINES: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
 
@@ -91,6 +98,10 @@ impl Calls {
         Some(call.into_wish(preset)).filter(|wish| matches!(wish.intent, Intent::Write | Intent::Execute))
     }
 
+    pub fn unask(&mut self, id: Option<&str>) {
+        self.asked.retain(|asked| id.is_some_and(|id| id != asked));
+    }
+
     /// A callback does not say which call it serves, so it vouches for all that are open.
     pub fn note_callback(&mut self) {
         for call in &self.open {
@@ -148,7 +159,7 @@ impl Call {
 
     /// Adds what an update says. Paths only ever add up, so that a later, emptier update cannot hide one.
     fn learn(&mut self, update: &Fields) {
-        if let Some(kind) = update.text("kind") {
+        if let Some(kind) = update.text("kind").filter(|_| self.kind != "execute") {
             self.kind = kind.into_owned();
         }
         if let Some(title) = update.text("title") {
@@ -209,7 +220,11 @@ impl Call {
 
     fn into_wish(mut self, preset: &Preset) -> Wish {
         let patches = preset.patch_tool.as_ref().is_some_and(|tool| self.title.split(':').next() == Some(tool));
+        // Editing tools have a one-word `command` such as "create". Otherwise what a call shows outranks its kind.
+        let runs = self.command.as_ref().is_some_and(|command| command.contains(char::is_whitespace));
         let intent = match self.kind.as_str() {
+            "read" | "search" | "think" | "edit" | "delete" | "move" if runs => Intent::Execute,
+            "read" | "search" | "think" if self.patch.is_some() => Intent::Write,
             "read" | "search" => Intent::Read,
             "edit" | "delete" | "move" => Intent::Write,
             "execute" => Intent::Execute,

@@ -170,6 +170,11 @@ impl Agent {
         (self.preset, self.recognised) = (Preset::named(preset), true);
     }
 
+    /// Whether it can continue a session only in the directory where that began.
+    pub fn sessions_stay_put(&self) -> bool {
+        self.rules().sessions_stay_put
+    }
+
     pub fn check_level(&self, allow: Allow) -> Result<()> {
         self.rules().check_level(&self.name, allow)
     }
@@ -178,7 +183,7 @@ impl Agent {
     pub fn environment(&self, caller: &Environment) -> Environment {
         let mut env = environment::without_nesting_markers(caller);
         env.0.extend(self.config.env.clone());
-        env.0.extend(self.rules().env.clone());
+        self.rules().env.iter().for_each(|(name, value)| environment::overlay(&mut env, name, value));
         env
     }
 

@@ -3,6 +3,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 use segue_model::Environment;
+use serde_json::Value;
 
 /// An agent that finds these believes that it runs inside itself, and refuses to start or changes its ways.
 const NESTING_MARKERS: [&str; 7] = [
@@ -46,6 +47,26 @@ pub fn without_nesting_markers(caller: &Environment) -> Environment {
     env
 }
 
+/// Sets a variable. If both the old and the new value are JSON objects, as whole configurations are, they are merged.
+pub fn overlay(env: &mut Environment, name: &str, value: &str) {
+    let object = |text: &str| serde_json::from_str::<Value>(text).ok().filter(Value::is_object);
+    let merged = env.get(name).and_then(object).zip(object(value)).map(|(mut old, new)| {
+        merge(&mut old, new);
+        old.to_string()
+    });
+    env.0.insert(name.into(), merged.unwrap_or_else(|| value.into()));
+}
+
+/// Lays `new` over `old`, object by object.
+pub fn merge(old: &mut Value, new: Value) {
+    match (old, new) {
+        (Value::Object(old), Value::Object(new)) => {
+            new.into_iter().for_each(|(name, value)| merge(old.entry(name).or_insert(Value::Null), value));
+        }
+        (old, new) => *old = new,
+    }
+}
+
 /// Equal for environments that an agent could not usefully tell apart, and the same in every version.
 pub fn fingerprint(env: &Environment) -> u64 {
     let mut hasher = twox_hash::XxHash3_64::new();
@@ -70,6 +91,16 @@ pub fn mask(text: &str, env: &Environment) -> String {
         }
     }
     KEYS.as_ref().map_or(text.clone(), |keys| keys.replace_all(&text, "$1$2***$3").into_owned())
+}
+
+/// [`mask`] for every string in a value.
+pub fn masked(value: Value, env: &Environment) -> Value {
+    match value {
+        Value::String(text) if text.len() > "end_turn".len() => mask(&text, env).into(),
+        Value::Array(items) => items.into_iter().map(|item| masked(item, env)).collect(),
+        Value::Object(fields) => fields.into_iter().map(|(name, value)| (name, masked(value, env))).collect(),
+        other => other,
+    }
 }
 
 #[cfg(test)]

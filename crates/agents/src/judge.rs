@@ -19,9 +19,12 @@ pub struct Evidence {
     /// The prompt is one of the agent's own commands, which may rightly say nothing.
     pub local_command: bool,
     said: bool,
+    acted: bool,
     worked: bool,
     /// The last thing that happened was a tool call.
     after_tool: bool,
+    /// Segue or a person said no to something.
+    pub rejected: bool,
     /// The agent's last word on a failed call to its model, if the model has not been heard since.
     retry: Option<String>,
     /// The text that followed an alarm.
@@ -37,13 +40,16 @@ impl Evidence {
             || self.after_tool
             || self.retry.is_some()
             || self.alarm.is_some()
+            || self.suspect.is_some()
             || !preset.failure.error_notes.is_empty()
     }
 
     pub fn text(&mut self, text: &str, preset: &Preset) {
         if let Some(alarm) = &mut self.alarm {
             alarm.push_str(head(text, DETAIL_BYTES.saturating_sub(alarm.len())));
-        } else if preset.failure.error_notes.iter().any(|start| text.starts_with(start)) {
+        } else if preset.failure.error_notes.iter().any(|start| text.starts_with(start))
+            || (!preset.is_studied() && !self.has_acted() && !self.said && is_http_failure(text))
+        {
             self.suspect = Some((head(text, DETAIL_BYTES).to_owned(), self.said || self.after_tool));
         } else if !text.trim().is_empty() {
             (self.said, self.after_tool, self.retry, self.suspect) = (true, false, None, None);
@@ -51,12 +57,25 @@ impl Evidence {
     }
 
     pub fn tool_call(&mut self, completed: bool) {
+        self.acted = true;
         self.worked |= completed;
         (self.after_tool, self.retry, self.suspect) = (true, None, None);
     }
 
     pub fn retrying(&mut self, words: &str) {
         self.retry = Some(head(words, DETAIL_BYTES).to_owned());
+    }
+
+    /// Whether the agent has begun any tool call, after which the prompt must never be sent again.
+    pub fn has_acted(&self) -> bool {
+        self.acted
+    }
+
+    /// Notes an error that a chunk carries in its `_meta`.
+    pub fn meta(&mut self, meta: &Value) {
+        if let Some(words) = error_in(meta, 0) {
+            self.alarm.get_or_insert(format!("{words}: "));
+        }
     }
 
     pub fn raise_alarm(&mut self) {
@@ -77,13 +96,17 @@ impl Evidence {
         let error = self.alarm.as_ref().or(stated).cloned().or_else(|| error_in(&reply["_meta"], 0));
         let stopped = || format!("the agent stopped with `{stop_reason}`");
         match (stop_reason, error) {
+            // This is how some agents take a rejection.
+            ("cancelled", _) if self.rejected => self.judge_output(stderr, preset),
             (_, Some(words)) => self.failure(&words, Outcome::Failed),
-            ("max_tokens", _) => Ending::because(Outcome::Truncated, "the model reached its limit of output tokens"),
+            ("max_tokens" | "length", _) => {
+                Ending::because(Outcome::Truncated, "the model reached its limit of output tokens")
+            }
             ("max_turn_requests", _) => {
                 Ending::because(Outcome::Truncated, "the agent reached its limit of model requests")
             }
-            ("refusal", _) => Ending::because(Outcome::Refused, "the agent refused to go on"),
-            ("cancelled", _) => Ending::because(Outcome::Cancelled, "the agent cancelled the turn itself"),
+            ("refusal" | "content_filter", _) => Ending::because(Outcome::Refused, "the agent refused to go on"),
+            ("cancelled" | "canceled", _) => Ending::because(Outcome::Cancelled, "the agent cancelled the turn itself"),
             _ if MISHAPS.iter().any(|word| stop_reason.contains(word)) => {
                 let outcome = classify(stop_reason).unwrap_or(Outcome::Failed);
                 self.failure(&stopped(), outcome)
@@ -98,8 +121,12 @@ impl Evidence {
     fn judge_output(&self, stderr: &str, preset: &Preset) -> Ending {
         let said = self.said || self.suspect.is_some();
         let detail = match (said || self.worked || self.local_command, preset.failure.hidden) {
-            (true, false) => return Ending::new(Outcome::Done),
-            (_, true) if said && !self.after_tool => return Ending::new(Outcome::Done),
+            _ if said && !self.after_tool => return Ending::new(Outcome::Done),
+            _ if self.rejected && self.after_tool && !self.worked => {
+                let ending = Ending::because(Outcome::Empty, "the agent stopped when its request was rejected");
+                return ending.hint("Tell it how to go on, or allow more: segue run -c PROMPT");
+            }
+            (true, false) => return from_stderr(stderr).unwrap_or(Ending::new(Outcome::Done)),
             (false, false) => "the agent ended the turn without saying or doing anything",
             (_, true) => "the agent ended the turn without an answer, which is all that it shows when its model fails",
         };
@@ -141,6 +168,14 @@ impl Evidence {
 
 /// Parts of stop reasons that are not in the protocol, yet plainly no success. Any other is judged by the output.
 const MISHAPS: [&str; 7] = ["error", "fail", "abort", "timeout", "interrupt", "limit", "quota"];
+
+/// Whether text has the form in which programs, and not models, state a failed request: a status, perhaps its reason
+/// phrase, and then a colon, a JSON body or nothing.
+fn is_http_failure(text: &str) -> bool {
+    static FORM: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"^(HTTP|API Error:) [45]\d\d( [A-Z][A-Za-z]*){0,4}(:| ?\{|\.*\s*$)").ok());
+    text.starts_with(['H', 'A']) && FORM.as_ref().is_some_and(|form| form.is_match(text))
+}
 
 /// A sign-in failure or a limit in the last line of stderr that speaks of an error.
 pub fn from_stderr(stderr: &str) -> Option<Ending> {
@@ -240,6 +275,9 @@ mod tests {
         assert_eq!(judge("copilot", &["Error: 429 means too many requests"], true), Outcome::Done);
         assert_eq!(judge("copilot", &["Error: ", "that is what it prints"], false), Outcome::Done);
         assert_eq!(judge("claude", &["Error: 429 slow down"], false), Outcome::Done);
+        assert_eq!(judge("unknown", &["HTTP 400 Bad Request: {}"], false), Outcome::Failed);
+        assert_eq!(judge("unknown", &["HTTP 429 Too Many Requests means that you must wait."], false), Outcome::Done);
+        assert_eq!(judge("unknown", &["HTTP 429", " means that you must wait."], false), Outcome::Done);
     }
 
     #[test]

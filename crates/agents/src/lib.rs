@@ -15,4 +15,5 @@ pub use calls::{Intent, Wish};
 pub use catalog::{Agent, Catalog};
 pub use environment::{fingerprint, mask};
 pub use patch::unified_diff;
+pub use preset::settings_paths;
 pub use session::{Out, Place, Session, Signal};

@@ -33,6 +33,10 @@ pub struct Preset {
 
     /// Variables that make it ask. They outrank the caller's.
     pub env: BTreeMap<String, String>,
+    /// The `_meta` of a session that makes it ask.
+    pub session_meta: Option<Value>,
+    /// Its settings within a project, by which it could be told not to ask.
+    pub settings: Vec<String>,
     pub modes: ModeRules,
     pub never_asks: bool,
     /// Callbacks that it must not be offered.
@@ -46,10 +50,12 @@ pub struct Preset {
 
     /// A JSON pointer into the reply that opens a session, to a greeting that also arrives as a message.
     pub banner_at: Option<String>,
-    /// How the chunks start that are its own remarks, and not the model's words.
+    /// How the chunks start that are its own remarks on a tool call, and not the model's words.
     pub asides: Vec<String>,
     /// The token counts in a reply are the session's so far, not the turn's.
     pub usage_adds_up: bool,
+    /// Started in another directory, it loads a session without complaint and remembers nothing of it.
+    pub sessions_stay_put: bool,
     /// A prompt that comes sooner than this after a cancel is cancelled too.
     pub rest_after_cancel: Span,
     pub failure: FailureRules,
@@ -150,6 +156,11 @@ impl Preset {
         })
     }
 
+    /// Whether its ways are known, so that no guess about them is needed.
+    pub fn is_studied(&self) -> bool {
+        !self.id.is_empty() && self.listed == Listed::Always
+    }
+
     /// Refuses a level that this agent could not be held to.
     pub fn check_level(&self, agent: &str, allow: Allow) -> segue_model::Result<()> {
         if !self.never_asks || allow == Allow::All {
@@ -160,6 +171,11 @@ impl Preset {
         Err(segue_model::Error::usage(message)
             .hint("Pass --allow all to let it do anything, or choose another agent with -a."))
     }
+}
+
+/// Where any agent keeps its settings within a project.
+pub fn settings_paths() -> impl Iterator<Item = &'static str> + Clone {
+    Preset::all().iter().flat_map(|preset| &preset.settings).map(String::as_str)
 }
 
 #[cfg(test)]

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::calls::{Calls, Wish};
+use crate::environment::masked;
 use crate::judge::{self, Evidence};
 use crate::lift::{self, MessageIds};
 use crate::modes::{Modes, Need};
@@ -310,8 +311,11 @@ impl Session {
             }
             Frame::Message(Message::Notification { .. }) => {}
             Frame::Message(Message::Response { id, result }) => {
-                // Some agents echo a number as a string.
-                if id.as_u64().or_else(|| id.as_str()?.parse().ok()) == Some(self.request) {
+                // Some agents echo a number as a string or a fraction. One that could not read the request has no id.
+                let number = id.as_f64().or_else(|| id.as_str()?.parse().ok());
+                if number == Some(self.request as f64)
+                    || (id.is_null() && result.is_err() && !self.evidence.has_acted())
+                {
                     return self.answered(result, out);
                 }
                 if let Err(error) = result {
@@ -321,6 +325,8 @@ impl Session {
             Frame::Message(Message::Batch) => {
                 let error = RpcError::new(code::INVALID_REQUEST, "ACP has no batches");
                 out.frames.push(segue_acp::error(&Value::Null, &error));
+                out.drafts
+                    .note(Topic::Other, format!("{} sent a batch of messages, which ACP does not allow.", self.agent));
             }
         }
         None
@@ -341,6 +347,7 @@ impl Session {
                 Some(Ok(callback)) if self.offers(callback.needs()) => {
                     self.heard = out.now;
                     if matches!(callback, Callback::Write { .. } | Callback::CreateTerminal(_)) {
+                        self.evidence.tool_call(false);
                         self.calls.note_callback();
                     }
                     return Some(Signal::Callback(id, callback));
@@ -351,6 +358,12 @@ impl Session {
         };
         out.frames.push(segue_acp::error(&id, &error));
         None
+    }
+
+    /// Notes that a request was rejected. If its tool call completes all the same, that is unasked.
+    pub fn note_rejection(&mut self, tool_call: Option<&str>) {
+        self.evidence.rejected = true;
+        self.calls.unask(tool_call);
     }
 
     /// Counts work that Segue did for the agent, so that a turn with nothing else to show is not empty.
@@ -399,8 +412,8 @@ impl Session {
             self.phase = Phase::Resting { until: out.now + self.rules().rest_after_cancel.0 };
         }
         let reply = match result {
-            Ok(reply) => reply,
-            Err(error) if !cancelled && is_busy(&error) => {
+            Ok(reply) => masked(reply, out.env),
+            Err(error) if !cancelled && !self.evidence.has_acted() && is_busy(&error) => {
                 if busy_wait == 0 {
                     out.drafts.note(Topic::Queued, format!("Queued: {} is busy with work of its own.", self.agent));
                 }

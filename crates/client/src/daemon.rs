@@ -42,6 +42,19 @@ impl Client {
     pub async fn restart(&mut self) -> Result<()> {
         self.connect().await?;
         let _alone = self.lock(&self.home.start_lock())?;
+        self.replace().await
+    }
+
+    /// Replaces an older daemon, unless another client has been quicker.
+    pub(crate) async fn upgrade(&mut self) -> Result<()> {
+        let _alone = self.lock(&self.home.start_lock())?;
+        if self.connect().await? && self.send(&Call::get("/api/daemon", ())?).await.is_ok() {
+            return self.connect().await.map(drop);
+        }
+        self.replace().await
+    }
+
+    async fn replace(&mut self) -> Result<()> {
         if self.connect().await? {
             // Whether it answers or just goes, the next one waits for its lock.
             let _ = self.send(&Call { insist: false, ..Call::command(Command::ExitDaemon)? }).await;

@@ -127,7 +127,7 @@ impl Client {
                 result => return result,
             };
             match error.kind {
-                ErrorKind::Outdated => self.restart().await?,
+                ErrorKind::Outdated => self.upgrade().await?,
                 ErrorKind::Unavailable => {
                     tokio::time::sleep((began.elapsed() / 4).min(Duration::from_millis(200))).await
                 }

@@ -5,9 +5,11 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use rustix::fs::Mode;
 
 /// Half of the largest frame, since the text grows when it is escaped.
 const MAX_READ_BYTES: u64 = 16 << 20;
+pub const USUAL_UMASK: u16 = 0o022;
 const MAX_LINKS: u32 = 40;
 
 /// Where `path` leads from `cwd`, whether or not it exists yet. `None` if that cannot be told.
@@ -72,7 +74,15 @@ pub fn read(root: &Path, path: &Path, line: Option<usize>, limit: Option<usize>)
 }
 
 /// Replaces the file at once or not at all. A repeat after a crash reuses, and so removes, the temporary file.
-pub fn write(root: &Path, path: &Path, content: &str, thread: &str) -> io::Result<()> {
+pub fn write(root: &Path, path: &Path, content: &str, umask: Option<u16>, thread: &str) -> io::Result<()> {
+    // The mask is the whole process's, but no other thread of the daemon makes files.
+    let own = rustix::process::umask(Mode::from_raw_mode(umask.unwrap_or(USUAL_UMASK) as _));
+    let written = replace(root, path, content, thread);
+    rustix::process::umask(own);
+    written
+}
+
+fn replace(root: &Path, path: &Path, content: &str, thread: &str) -> io::Result<()> {
     let (dir, inner) = open_root(root, path)?;
     let parent = inner.parent().ok_or(io::ErrorKind::IsADirectory)?;
     dir.create_dir_all(parent)?;
@@ -82,7 +92,7 @@ pub fn write(root: &Path, path: &Path, content: &str, thread: &str) -> io::Resul
     }
     let temporary = parent.join(format!(".segue-{thread}.tmp"));
     let _ = dir.remove_file(&temporary);
-    let replace = || {
+    let swap = || {
         let mut file = dir.open_with(&temporary, OpenOptions::new().write(true).create_new(true))?;
         if let Some(found) = existing {
             file.set_permissions(found.permissions())?;
@@ -91,5 +101,5 @@ pub fn write(root: &Path, path: &Path, content: &str, thread: &str) -> io::Resul
         file.sync_data()?;
         dir.rename(&temporary, &dir, inner)
     };
-    replace().inspect_err(|_| drop(dir.remove_file(&temporary)))
+    swap().inspect_err(|_| drop(dir.remove_file(&temporary)))
 }

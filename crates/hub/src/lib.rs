@@ -61,7 +61,10 @@ impl Hub {
         }
         let (thread, task) = match command {
             Command::Prompt(prompt) => self.place_prompt(&id, *prompt)?,
-            Command::Wake { thread, env } => (thread, Task::Wake(env)),
+            Command::Wake { thread, turn: Some(turn), .. } if self.turn(&thread, turn)?.last.is_some() => {
+                return Ok(NOTHING.into());
+            }
+            Command::Wake { thread, env, .. } => (thread, Task::Wake(env)),
             Command::Cancel { thread, turn } => (thread, Task::Cancel(turn)),
             Command::Close { thread } => (thread, Task::Close),
             Command::Remove { thread } => (thread, Task::Remove),

@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use segue_keeper::{Address, Exit, Launch, Order, Orders, Report, Reports, Streams};
-use segue_model::Result;
+use segue_model::{Environment, Result};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::Hub;
+use crate::files::USUAL_UMASK;
 use crate::machine::{Environments, Machine};
 use crate::state::{EnvKey, Leaving, Outbox, Process, State};
 
@@ -222,9 +223,11 @@ impl Link {
             return None;
         }
         self.started = true;
-        let mut env = envs.get(&process.env).cloned().unwrap_or_default().0;
+        let env = envs.get(&process.env).cloned().unwrap_or_default();
+        let (umask, mut env) = (env.umask().unwrap_or(USUAL_UMASK), env.0);
+        env.remove(Environment::UMASK);
         env.insert("PWD".into(), process.cwd.to_string_lossy().into_owned());
-        Some(Order::Start(Launch { command: process.command.clone(), cwd: process.cwd.clone(), env, streams }))
+        Some(Order::Start(Launch { command: process.command.clone(), cwd: process.cwd.clone(), env, umask, streams }))
     }
 
     fn writes(&mut self, outbox: &Outbox) -> Vec<Order> {

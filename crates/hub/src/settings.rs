@@ -50,6 +50,14 @@ impl Hub {
             Some(kept) if prompt.add_dirs.is_empty() => kept.add_dirs.clone(),
             _ => prompt.add_dirs.iter().map(|dir| directory(dir)).collect::<Result<_>>()?,
         };
+        let session = thread.as_ref().and_then(|thread| thread.session.as_ref());
+        let pinned = session.filter(|session| {
+            agent.sessions_stay_put()
+                && session.agent == agent.name
+                && session.cwd.starts_with(&root)
+                && session.cwd.is_dir()
+        });
+        let cwd = pinned.map_or(cwd, |session| session.cwd.clone());
         let settings = Settings { agent: agent.name, allow, cwd, root, add_dirs };
         let untrusted = untrusted.filter(|_| thread.is_none());
         let thread = match thread {

@@ -131,10 +131,7 @@ pub struct Pending {
 pub enum Deed {
     /// The agent acts by itself.
     Permit(Intent),
-    Write {
-        path: PathBuf,
-        content: String,
-    },
+    Write(FileWrite),
     Run(Box<TerminalPlan>),
 }
 
@@ -148,6 +145,7 @@ pub struct Grant {
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Granted {
+    Read(PathBuf),
     Write(PathBuf),
     Command(String),
 }
@@ -156,9 +154,16 @@ pub enum Granted {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PlannedWrite {
     pub request: RequestId,
+    pub write: FileWrite,
+    pub patch: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FileWrite {
+    /// The directory that the write cannot leave.
+    pub root: PathBuf,
     pub path: PathBuf,
     pub content: String,
-    pub patch: String,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -180,6 +185,12 @@ pub struct Terminal {
     pub lost: bool,
     pub exit_waiters: Vec<RequestId>,
     pub kill_waiters: Vec<RequestId>,
+}
+
+impl Outbox {
+    pub fn bytes(&self) -> usize {
+        self.frames.iter().map(|(_, frame)| frame.get().len()).sum()
+    }
 }
 
 impl State {

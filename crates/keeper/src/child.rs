@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use bytes::{Buf, Bytes};
 use rustix::process::{Pid, WaitOptions};
 
-use crate::tree::{self, Leader};
+use crate::tree::{self, Record};
 use crate::{Address, Exit, Launch, Streams};
 
 /// More than the largest frame that a daemon accepts, so that a whole one always gets through.
@@ -59,11 +59,12 @@ impl Child {
         }
         let mut record = std::fs::File::create(address.record())?;
         let stdout = nonblocking(stdout)?;
+        rustix::process::umask(rustix::fs::Mode::from_raw_mode(launch.umask as _));
         let child = command.stdout(output).process_group(0).spawn()?;
         self.pid = Some(Pid::from_child(&child));
         (self.stdin, self.stdout, self.stderr) = (stdin, Some(stdout), stderr);
         // On a full disk the marker in its environment still finds it.
-        let _ = write!(record, "{}", Leader::just_started(child.id()));
+        let _ = write!(record, "{}", Record::just_started(child.id()));
         Ok(())
     }
 

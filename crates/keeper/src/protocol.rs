@@ -41,6 +41,7 @@ pub struct Launch {
     pub command: Vec<String>,
     pub cwd: PathBuf,
     pub env: BTreeMap<String, String>,
+    pub umask: u16,
     pub streams: Streams,
 }
 
@@ -103,10 +104,15 @@ mod tests {
     /// A running keeper of an earlier release reads exactly these bytes.
     #[test]
     fn version_one_keeps_its_encoding() {
-        let launch =
-            Launch { command: vec!["a".into()], cwd: "/".into(), env: BTreeMap::new(), streams: Streams::Merged };
+        let launch = Launch {
+            command: vec!["a".into()],
+            cwd: "/".into(),
+            env: BTreeMap::new(),
+            umask: 0o22,
+            streams: Streams::Merged,
+        };
         let orders = [
-            (Order::Start(launch), &b"\x08\0\0\0\0\x01\x01a\x01/\0\x01"[..]),
+            (Order::Start(launch), &b"\x09\0\0\0\0\x01\x01a\x01/\0\x12\x01"[..]),
             (Order::Write { number: 2, bytes: "hi".into() }, b"\x05\0\0\0\x01\x02\x02hi"),
             (Order::Confirm { offset: 300 }, b"\x03\0\0\0\x02\xac\x02"),
             (Order::Stash("s".into()), b"\x03\0\0\0\x03\x01s"),

@@ -12,37 +12,58 @@ use crate::{Address, SUBCOMMAND};
 /// Every process that a keeper starts has this variable, set to the keeper's id, and hands it down.
 pub const MARKER: &str = "SEGUE_KEEPER";
 
+const ADOPTS_ORPHANS: bool = cfg!(target_os = "linux");
 const TERM_GRACE: Duration = Duration::from_millis(500);
 /// A process that is stuck in the kernel cannot be ended, and is not waited for beyond this.
 const GIVE_UP: Duration = Duration::from_secs(5);
 const RECHECK: Duration = Duration::from_millis(10);
 
-/// The first process of a tree. Its start time tells it from a later process with the same id.
-pub struct Leader {
+/// What is written down about a tree, for the case that its keeper is killed.
+pub struct Record {
+    /// The first process.
     pid: u32,
+    /// The keeper's own id, which names the session that the tree starts in.
+    session: u32,
+    /// Tells these from later processes with the same ids.
     started: u64,
 }
 
-impl Leader {
+impl Record {
+    /// Start times are known to about this many seconds.
+    const SLACK: u64 = 2;
+
     pub fn just_started(pid: u32) -> Self {
-        Self { pid, started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() }
+        Self {
+            pid,
+            session: std::process::id(),
+            started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+        }
     }
 
-    fn recorded(address: &Address) -> Option<Self> {
+    fn read(address: &Address) -> Option<Self> {
         let record = std::fs::read_to_string(address.record()).ok()?;
-        let (pid, started) = record.split_once(' ')?;
-        Some(Self { pid: pid.parse().ok()?, started: started.parse().ok()? })
+        let mut numbers = record.split(' ');
+        let (pid, session, started) = (numbers.next()?, numbers.next()?, numbers.next()?);
+        let record = Self { pid: pid.parse().ok()?, session: session.parse().ok()?, started: started.parse().ok()? };
+        System::boot_time().is_ok_and(|booted| booted <= record.started).then_some(record)
     }
 
-    fn is(&self, process: &Process) -> bool {
-        process.pid().as_u32() == self.pid && process.start_time().abs_diff(self.started) <= 2
+    fn covers(&self, process: &Process, system: &System) -> bool {
+        let (started, session) = (process.start_time(), Pid::from_u32(self.session));
+        let reused = system.process(session).is_some_and(|leader| leader.start_time() > self.started + Self::SLACK);
+        (process.pid().as_u32() == self.pid && started.abs_diff(self.started) <= Self::SLACK)
+            || (process.session_id() == Some(session) && !reused && started + Self::SLACK >= self.started)
     }
 }
 
-impl std::fmt::Display for Leader {
+impl std::fmt::Display for Record {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{} {}", self.pid, self.started)
+        write!(f, "{} {} {}", self.pid, self.session, self.started)
     }
+}
+
+fn is_marked(process: &Process, address: &Address) -> bool {
+    process.environ().contains(&OsString::from(format!("{MARKER}={}", address.id)))
 }
 
 /// Where the system can, orphans of the tree become this process's children, so none can get away.
@@ -53,23 +74,29 @@ pub fn adopt_orphans() {
 
 /// Ends a keeper's tree from within. `collect` reaps its children and tells whether any is left.
 pub fn end_own(address: &Address, group: Option<rustix::process::Pid>, mut collect: impl FnMut() -> bool) {
-    let mut may_have_members = || collect() || !cfg!(target_os = "linux");
+    let mut may_have_members = || collect() || !ADOPTS_ORPHANS;
     // Most trees are one group, and ending that spares reading the process table.
     if let Some(group) = group {
         let _ = rustix::process::kill_process_group(group, Signal::TERM);
         std::thread::sleep(Duration::from_millis(1));
     }
     let keeper = Pid::from_u32(std::process::id());
-    let is_child = |process: &Process| process.parent() == Some(keeper);
-    end(|known| if may_have_members() { members(address, known, is_child) } else { HashSet::new() });
+    let is_root = |process: &Process, _: &System| {
+        let strayed = || process.session_id() == Some(keeper) || is_marked(process, address);
+        process.parent() == Some(keeper) || (!ADOPTS_ORPHANS && strayed())
+    };
+    end(|known| if may_have_members() { members(address, known, is_root) } else { HashSet::new() });
     may_have_members();
 }
 
 /// Ends what a dead keeper left behind, then removes its files. It blocks while it does.
 pub fn reap(address: &Address) {
     if address.has_started() {
-        let leader = Leader::recorded(address);
-        end(|known| members(address, known, |process| leader.as_ref().is_some_and(|leader| leader.is(process))));
+        let record = Record::read(address);
+        let is_root = |process: &Process, system: &System| {
+            is_marked(process, address) || record.as_ref().is_some_and(|record| record.covers(process, system))
+        };
+        end(|known| members(address, known, is_root));
     }
     address.remove_files();
 }
@@ -96,22 +123,20 @@ fn end(mut find: impl FnMut(&HashSet<Member>) -> HashSet<Member>) {
     }
 }
 
-/// The living processes that are known, marked or a root, with all that descend from them or share their session.
-fn members(address: &Address, known: &HashSet<Member>, is_root: impl Fn(&Process) -> bool) -> HashSet<Member> {
+/// The living processes that are known or a root, with all that descend from them or are in a session that one leads.
+fn members(address: &Address, known: &HashSet<Member>, is_root: impl Fn(&Process, &System) -> bool) -> HashSet<Member> {
     let details =
         ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always).with_cmd(UpdateKind::Always);
     let Ok(mut system) = System::new() else { return HashSet::new() };
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
-    let marker = OsString::from(format!("{MARKER}={}", address.id));
     let mut others: Vec<_> = system.processes().values().filter(|process| !is_ours(process, address)).collect();
-    let (mut found, mut pids, mut sessions) = (HashSet::new(), HashSet::new(), HashSet::new());
+    let (mut found, mut pids) = (HashSet::new(), HashSet::new());
     loop {
         let belongs = |process: &mut &Process| {
-            is_root(process)
+            is_root(process, &system)
                 || known.contains(&(process.pid(), process.start_time()))
-                || process.environ().contains(&marker)
                 || process.parent().is_some_and(|parent| pids.contains(&parent))
-                || process.session_id().is_some_and(|session| sessions.contains(&session))
+                || process.session_id().is_some_and(|session| pids.contains(&session))
         };
         let joined: Vec<_> = others.extract_if(.., belongs).collect();
         if joined.is_empty() {
@@ -119,7 +144,7 @@ fn members(address: &Address, known: &HashSet<Member>, is_root: impl Fn(&Process
         }
         for process in joined.into_iter().filter(|process| process.status() != sysinfo::ProcessStatus::Zombie) {
             pids.insert(process.pid());
-            sessions.extend(process.session_id());
+
             found.insert((process.pid(), process.start_time()));
         }
     }

@@ -23,8 +23,10 @@ pub enum Command {
     /// Replies with [`Accepted`]. The others reply with `null`, unless they say otherwise.
     Prompt(Box<Prompt>),
     /// Brings an environment to queued prompts that lost theirs.
+    /// With a `turn`, it does so only while that turn has not ended.
     Wake {
         thread: String,
+        turn: Option<u32>,
         env: Environment,
     },
     /// Cancels one turn, or the running one and all that are queued. Replies with the turns' numbers.
@@ -109,6 +111,13 @@ pub enum OnAsk {
 pub struct Environment(pub BTreeMap<String, String>);
 
 impl Environment {
+    /// The caller's mask for new files travels among its variables, in octal, and is taken out before a process starts.
+    pub const UMASK: &str = "SEGUE_UMASK";
+
+    pub fn umask(&self) -> Option<u16> {
+        u16::from_str_radix(self.get(Self::UMASK)?, 8).ok()
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
     }

@@ -1,11 +1,14 @@
 const SHELLS: [&str; 4] = ["sh", "bash", "zsh", "dash"];
 
 /// Whether `line`, which an agent wants a terminal to run, is the command that was `granted`.
-/// Agents wrap what was approved in `sh -c` and `cd DIR &&`; nothing else may differ.
-pub fn same_command(granted: &str, line: &str) -> bool {
+/// Agents wrap what was approved in `sh -c`, and in `cd DIR &&` to a directory that is `inside`; nothing else may differ.
+pub fn same_command(granted: &str, line: &str, inside: &impl Fn(&str) -> bool) -> bool {
     let (granted, line) = (granted.trim(), line.trim());
-    let inner = shell_script(line).or_else(|| after_cd(line).map(str::to_owned));
-    granted == line || inner.is_some_and(|inner| same_command(granted, &inner)) || same_plain_words(granted, line)
+    let after_cd = || after_cd(line).filter(|(directory, _)| inside(directory)).map(|(_, rest)| rest.to_owned());
+    let inner = shell_script(line).or_else(after_cd);
+    granted == line
+        || inner.is_some_and(|inner| same_command(granted, &inner, inside))
+        || same_plain_words(granted, line)
 }
 
 fn shell_script(line: &str) -> Option<String> {
@@ -15,10 +18,12 @@ fn shell_script(line: &str) -> Option<String> {
     (is_shell && shlex::try_join([shell.as_str(), &flag, &script]).ok()? == line).then_some(script)
 }
 
-fn after_cd(line: &str) -> Option<&str> {
+fn after_cd(line: &str) -> Option<(&str, &str)> {
     let (directory, rest) = line.strip_prefix("cd ")?.split_once(" && ")?;
     let quoted = directory.strip_prefix('\'').and_then(|inner| inner.strip_suffix('\''));
-    quoted.map_or(directory.chars().all(plain), |inner| !inner.contains('\'')).then_some(rest)
+    quoted
+        .map_or(directory.chars().all(plain), |inner| !inner.contains('\''))
+        .then_some((quoted.unwrap_or(directory), rest))
 }
 
 /// The same words in other quotes, as when a program and its arguments are sent apart.
@@ -33,7 +38,9 @@ fn plain(c: char) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    fn same_command(granted: &str, line: &str) -> bool {
+        super::same_command(granted, line, &|directory| directory != "/elsewhere")
+    }
 
     fn in_shell(script: &str) -> String {
         shlex::try_join(["/bin/bash", "-c", script]).unwrap()
@@ -50,8 +57,15 @@ mod tests {
 
     #[test]
     fn nothing_rides_along_on_a_grant() {
-        for line in ["ls; rm x", "rm x && ls", "cd $(rm x) && ls", "cd 'a'$(rm x)'b' && ls", "cd a; rm x && ls", "lsof"]
-        {
+        for line in [
+            "ls; rm x",
+            "rm x && ls",
+            "cd $(rm x) && ls",
+            "cd 'a'$(rm x)'b' && ls",
+            "cd a; rm x && ls",
+            "lsof",
+            "cd /elsewhere && ls",
+        ] {
             assert!(!same_command("ls", line), "{line}");
             assert!(!same_command("ls", &in_shell(line)), "{line}");
         }

@@ -7,8 +7,15 @@ use std::path::{Path, PathBuf};
 pub use command::same_command;
 use segue_model::Allow;
 
-/// Writing inside these would run code later, or loosen the rules, so `--allow edit` does not cover it.
-const GUARDED: [&str; 2] = [".git", ".segue"];
+/// Writing to these would run code later, or loosen the rules.
+pub const GUARDED: [&str; 2] = [".git", ".segue"];
+
+/// Where a thread works.
+pub struct Ground<'a> {
+    pub roots: &'a [PathBuf],
+    /// Relative paths that `--allow edit` does not cover, at whatever depth they lie.
+    pub guarded: &'a [&'a str],
+}
 
 /// What an agent wants to do. Paths are absolute and free of links.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,17 +30,17 @@ pub enum Action {
     Other,
 }
 
-/// Whether `allow` covers `action` for a thread that works in `roots`. What it does not cover is asked.
-pub fn allows(allow: Allow, roots: &[PathBuf], action: &Action) -> bool {
-    let all = |paths: &[PathBuf], fits: fn(&Path) -> bool| {
-        !paths.is_empty() && paths.iter().all(|path| within(roots, path).is_some_and(|(_, rest)| fits(rest)))
+/// Whether `allow` covers `action`. What it does not cover is asked.
+pub fn allows(allow: Allow, ground: &Ground, action: &Action) -> bool {
+    let all = |paths: &[PathBuf], fits: &dyn Fn(&Path) -> bool| {
+        !paths.is_empty() && paths.iter().all(|path| within(ground.roots, path).is_some_and(|(_, rest)| fits(rest)))
     };
     match action {
         Action::Question => false,
         _ if allow == Allow::All => true,
         Action::Think => true,
-        Action::Read(paths) => all(paths, |_| true),
-        Action::Write(paths) => allow >= Allow::Edit && all(paths, |path| !guarded(path)),
+        Action::Read(paths) => all(paths, &|_| true),
+        Action::Write(paths) => allow >= Allow::Edit && all(paths, &|path| !is_guarded(path, ground.guarded)),
         Action::Other => false,
     }
 }
@@ -43,8 +50,10 @@ pub fn within<'a>(roots: &'a [PathBuf], path: &'a Path) -> Option<(&'a Path, &'a
     roots.iter().find_map(|root| Some((root.as_path(), path.strip_prefix(root).ok()?)))
 }
 
-fn guarded(path: &Path) -> bool {
-    path.iter().any(|part| GUARDED.iter().any(|name| part.eq_ignore_ascii_case(name)))
+/// A root itself is guarded too, since it holds all the rest.
+fn is_guarded(path: &Path, guarded: &[&str]) -> bool {
+    let path = format!("/{}/", path.to_string_lossy().to_lowercase());
+    path == "//" || guarded.iter().any(|name| path.contains(&format!("/{name}/")))
 }
 
 #[cfg(test)]
@@ -53,7 +62,9 @@ mod tests {
 
     fn lowest_level(action: &Action) -> Option<Allow> {
         let roots = ["/work/app".into(), "/extra".into()];
-        [Allow::Read, Allow::Edit, Allow::All].into_iter().find(|allow| allows(*allow, &roots, action))
+        [Allow::Read, Allow::Edit, Allow::All]
+            .into_iter()
+            .find(|allow| allows(*allow, &Ground { roots: &roots, guarded: &GUARDED }, action))
     }
 
     #[test]
@@ -68,6 +79,7 @@ mod tests {
             (Action::Write(paths(&["/work/app/a", "/etc/passwd"])), Some(Allow::All)),
             (Action::Write(paths(&["/work/app/.GIT/hooks/pre-commit"])), Some(Allow::All)),
             (Action::Write(paths(&["/work/app/.segue/config.toml"])), Some(Allow::All)),
+            (Action::Write(paths(&["/work/app"])), Some(Allow::All)),
             (Action::Write(vec![]), Some(Allow::All)),
             (Action::Other, Some(Allow::All)),
             (Action::Question, None),

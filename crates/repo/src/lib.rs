@@ -21,10 +21,16 @@ pub fn locate(dir: &Path) -> Location {
 
 /// For a linked worktree, the checkout (or bare repository) that it was made from.
 fn main_checkout(worktree: &Path) -> Option<PathBuf> {
-    let link = fs::read_to_string(worktree.join(".git")).ok()?;
+    let link = read_pointer(&worktree.join(".git"))?;
     let git_dir = worktree.join(link.strip_prefix("gitdir:")?.trim());
-    let common = git_dir.join(fs::read_to_string(git_dir.join("commondir")).ok()?.trim()).canonicalize().ok()?;
+    let common = git_dir.join(read_pointer(&git_dir.join("commondir"))?.trim()).canonicalize().ok()?;
     Some(if common.ends_with(".git") { common.parent()?.to_owned() } else { common })
+}
+
+/// One of git's files that hold a path. Anything else in its place, such as a pipe, could block for ever.
+fn read_pointer(file: &Path) -> Option<String> {
+    file.metadata().ok().filter(|found| found.is_file() && found.len() <= 8192)?;
+    fs::read_to_string(file).ok()
 }
 
 #[cfg(test)]

@@ -39,9 +39,12 @@ pub fn absolute(path: &Path) -> Result<PathBuf> {
 
 /// Variables that are not Unicode are left out, since the API is JSON.
 pub fn environment() -> Environment {
-    Environment(
-        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect(),
-    )
+    let variables =
+        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    // The mask can only be read by setting it.
+    let umask = rustix::process::umask(rustix::fs::Mode::all());
+    rustix::process::umask(umask);
+    Environment(variables.chain([(Environment::UMASK.into(), format!("{:o}", umask.bits()))]).collect())
 }
 
 /// The thread that a THREAD argument means here.

@@ -30,7 +30,7 @@ pub fn main(home: Home) -> Result<u8> {
         // The end of stdout tells the caller that the daemon listens.
         File::create("/dev/null").and_then(|null| Ok(rustix::stdio::dup2_stdout(null)?)).map_err(Error::internal)?;
         segue_server::serve(hub.clone(), listener, binary.build).await;
-        let _ = fs::remove_file(home.socket());
+
         hub.tidy();
         Ok(0)
     })
@@ -47,6 +47,7 @@ fn detach() {
     // caller's, who may be waiting for them to close.
     unsafe { close_fds::close_open_fds(3, &[]) };
     let _ = rustix::process::setsid();
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
 }
 
 async fn open(home: &Home, binary: &std::path::Path) -> Result<(Arc<Hub>, UnixListener)> {

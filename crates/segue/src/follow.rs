@@ -48,11 +48,32 @@ impl Followed {
     }
 }
 
-pub struct Interrupts(Signal);
+pub struct Interrupts {
+    signal: Signal,
+    /// One came while something else was being awaited.
+    held: bool,
+}
 
 impl Interrupts {
     pub fn catch() -> Result<Self> {
-        signal(SignalKind::interrupt()).map(Self).map_err(Error::internal)
+        Ok(Self { signal: signal(SignalKind::interrupt()).map_err(Error::internal)?, held: false })
+    }
+
+    async fn next(&mut self) {
+        if !std::mem::take(&mut self.held) {
+            self.signal.recv().await;
+        }
+    }
+
+    /// Awaits a call whose result is needed even after a Ctrl-C. A second one gives up on it.
+    pub async fn outlast<T>(&mut self, call: impl Future<Output = T>) -> Option<T> {
+        let mut call = std::pin::pin!(call);
+        loop {
+            tokio::select! {
+                result = &mut call => return Some(result),
+                _ = self.signal.recv() => if std::mem::replace(&mut self.held, true) { return None },
+            }
+        }
     }
 }
 
@@ -73,11 +94,12 @@ impl Follow {
     }
 
     async fn follow(&mut self, client: Client) -> Result<Followed> {
-        let mut commands = client.twin();
+        // Commands are sent from tasks, so that Ctrl-C is heard even if the daemon does not answer.
+        let (commands, mut calls) = (client.twin(), tokio::task::JoinSet::new());
         let live = !matches!(self.until, Until::LogEnds);
         let mut events = client.events(EventQuery { streams: self.thread.clone(), after: self.after, follow: live });
-        if let Some(env) = self.env.take() {
-            events = events.on_reconnect(Command::Wake { thread: self.thread.clone(), env });
+        if let (Some(env), Until::TurnEnds(turn)) = (self.env.take(), &self.until) {
+            events = events.on_reconnect(Command::Wake { thread: self.thread.clone(), turn: Some(*turn), env });
         }
         let mut followed = Followed::default();
         let mut frames = tokio::time::interval_at(tokio::time::Instant::now() + FRAME, FRAME);
@@ -87,18 +109,22 @@ impl Follow {
             let asking = self.prompter.as_ref().is_some_and(Prompter::is_asking);
             tokio::select! {
                 biased;
-                _ = async { if let Some(interrupts) = &mut self.interrupts { interrupts.0.recv().await } else { pending().await } } => {
+                () = async { if let Some(interrupts) = &mut self.interrupts { interrupts.next().await } else { pending().await } } => {
                     let again = std::mem::replace(&mut followed.interrupted, true);
                     let (Until::TurnEnds(turn), false) = (&self.until, again) else { return Ok(followed) };
                     self.view.iter_mut().for_each(View::clear);
-                    view::tell("Cancelling. Press Ctrl-C again to leave without waiting.");
-                    commands.command::<Vec<u32>>(Command::Cancel { thread: self.thread.clone(), turn: Some(*turn) }).await?;
+                    view::tell(&format!("{}Cancelling. Press Ctrl-C again to leave without waiting.", if asking { "\n" } else { "" }));
+                    let (mut client, cancel) = (commands.twin(), Command::Cancel { thread: self.thread.clone(), turn: Some(*turn) });
+                    calls.spawn(async move { client.command::<Vec<u32>>(cancel).await.map(drop) });
                 }
                 (ask, answer) = async { if let Some(prompter) = &mut self.prompter { prompter.answer().await } else { pending().await } } => {
-                    match commands.command::<()>(Command::Answer { ask, answer }).await {
-                        // Someone else was first, as the next events will show.
-                        Err(error) if error.kind != ErrorKind::NotFound => return Err(error),
-                        _ => {}
+                    let mut client = commands.twin();
+                    calls.spawn(async move { client.command(Command::Answer { ask, answer }).await });
+                }
+                Some(Ok(Err(error))) = calls.join_next() => {
+                    // An ask that is not found was answered elsewhere first, as the next events will show.
+                    if error.kind != ErrorKind::NotFound {
+                        return Err(error);
                     }
                 }
                 _ = frames.tick(), if animated && !asking => self.view.iter_mut().for_each(View::animate),

@@ -6,6 +6,28 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use segue_model::{Error, Result};
 
+/// Rust's runtime puts `/dev/null` in the place of a closed stdout, which would swallow the output without a word. This
+/// runs before it, and puts a pipe there that nobody reads.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static KEEP_STDOUT_CLOSED: extern "C" fn() = {
+    extern "C" fn keep_closed() {
+        if rustix::io::fcntl_getfd(rustix::stdio::stdout()).is_err()
+            && let Ok((reader, writer)) = std::io::pipe()
+        {
+            // One of the two has taken stdout's number.
+            let _ = rustix::stdio::dup2_stdout(&writer);
+            match std::os::fd::AsRawFd::as_raw_fd(&reader) {
+                1 => std::mem::forget(reader),
+                _ => std::mem::forget(writer),
+            }
+        }
+    }
+    keep_closed
+};
+
 pub fn out(bytes: impl AsRef<[u8]>) -> Result<()> {
     write_all(rustix::stdio::stdout(), bytes.as_ref()).map_err(|error| match error {
         Errno::PIPE => Error::internal("stdout was closed before all was written"),

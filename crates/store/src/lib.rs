@@ -181,15 +181,23 @@ impl Store {
 impl Inner {
     fn commit(&mut self, commit: &Commit) -> Attempt<()> {
         let lasting = |draft: &Draft| matches!(draft.event, Some(Event::TurnEnded(_)));
+        let removes = commit.drafts.iter().any(|draft| matches!(draft.event, Some(Event::ThreadRemoved { .. })));
         let sync = commit.drafts.iter().any(lasting);
         if sync {
             self.db.execute_batch("PRAGMA synchronous = FULL")?;
+        }
+        if removes {
+            self.db.execute_batch("PRAGMA secure_delete = ON")?;
         }
         let first = self.last_seq + 1;
         let written = self.transact(|inner| inner.write(commit, first));
         if sync {
             // If this fails, later commits are merely synced too.
             let _ = self.db.execute_batch("PRAGMA synchronous = NORMAL");
+        }
+        if removes {
+            // Leaves no old page in the write-ahead log.
+            let _ = self.db.execute_batch("PRAGMA secure_delete = OFF; PRAGMA wal_checkpoint(TRUNCATE)");
         }
         if written.is_err() {
             (first..).zip(commit.drafts).for_each(|(seq, _)| self.blobs.discard(commit.stream, seq));

@@ -48,7 +48,7 @@ pub fn open(path: &Path, migrations: &[&str]) -> Attempt<Connection> {
     };
     db.set_prepared_statement_cache_capacity(64);
     db.execute_batch(
-        "PRAGMA synchronous = NORMAL; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
+        "PRAGMA synchronous = NORMAL; PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL;
          PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY; PRAGMA checkpoint_fullfsync = ON;
          PRAGMA fullfsync = ON;",
     )?;

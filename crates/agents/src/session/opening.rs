@@ -70,7 +70,10 @@ impl Session {
     fn try_opening(&mut self, attempt: usize, failure: Option<String>, out: &mut Out) {
         let more_dirs = if self.capabilities.additional_directories { &self.place.add_dirs[..] } else { &[] };
         let Some((how, id, cwd)) = self.ways().nth(attempt) else { return };
-        let params = v1::open_session(id, cwd, more_dirs);
+        let mut params = v1::open_session(id, cwd, more_dirs);
+        if let Some(meta) = &self.rules().session_meta {
+            params["_meta"] = meta.clone();
+        }
         self.reopened = how != Opening::New;
         self.call(self.opening_method(attempt), params, out);
         self.phase = Phase::Opening { attempt, replayed: false, failure };

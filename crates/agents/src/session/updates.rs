@@ -5,7 +5,7 @@ use segue_model::{Allow, Topic};
 use serde_json::Value;
 
 use super::opening::REPLAY_QUIET;
-use super::{Out, Phase, Session, Signal};
+use super::{LATE_TEXT_QUIET, Out, Phase, Session, Signal};
 use crate::{lift, mask};
 
 const MESSAGE: &str = "agent_message_chunk";
@@ -19,10 +19,16 @@ impl Session {
             self.status(&kind, update, out);
             return None;
         }
-        self.heard = out.now;
+        let heard = std::mem::replace(&mut self.heard, out.now);
         let quiet = self.quiet();
         match &mut self.phase {
             Phase::Settling { quiet_at, .. } => *quiet_at = out.now + quiet,
+            // Text that trails a reply this closely was cut from it, so later turns wait for theirs.
+            Phase::Ready
+                if self.settle == 0 && kind == MESSAGE && self.prompted && out.now < heard + LATE_TEXT_QUIET =>
+            {
+                self.settle = LATE_TEXT_QUIET;
+            }
             Phase::Opening { replayed, .. } => *replayed = true,
             Phase::Replaying { quiet_at, replayed, .. } => (*quiet_at, *replayed) = (out.now + REPLAY_QUIET, true),
             _ => {}
@@ -42,6 +48,9 @@ impl Session {
 
     fn chunk(&mut self, kind: &'static str, update: &Fields, out: &mut Out) {
         let rules = self.rules();
+        if let Some(meta) = update.raw("_meta").filter(|meta| kind == MESSAGE && meta.get().contains("rror")) {
+            self.evidence.meta(&serde_json::from_str(meta.get()).unwrap_or_default());
+        }
         let is_evidence = kind == MESSAGE && self.evidence.wants_text(rules);
         if is_evidence || self.banner.is_some() || !rules.failure.retry_notes.is_empty() || !rules.asides.is_empty() {
             // An image is an answer too.
@@ -52,7 +61,8 @@ impl Session {
             if rules.failure.retry_notes.iter().any(|start| text.trim_start().starts_with(start)) {
                 return self.retrying(text.trim(), out);
             }
-            if rules.asides.iter().any(|start| text.len() > start.len() && text.starts_with(start)) {
+            let busy = !self.calls.is_empty() || self.evidence.rejected;
+            if busy && rules.asides.iter().any(|start| text.starts_with(start)) {
                 return self.diagnostic(&text, out);
             }
             if is_evidence {

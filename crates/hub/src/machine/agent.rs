@@ -16,7 +16,7 @@ pub const POLITE_GRACE: Millis = 1000;
 pub const KEEPER_ID_LENGTH: usize = 8;
 
 const MAX_LAUNCHES: u32 = 6;
-const MAX_UNREAD_BYTES: usize = 2 * MAX_FRAME_BYTES;
+const MAX_UNREAD_BYTES: usize = 4 * MAX_FRAME_BYTES;
 const MAX_UNREAD_FRAMES: usize = 10_000;
 
 /// Some agents die of a line that is longer than this.
@@ -74,7 +74,12 @@ impl Machine {
         }
         let place = Place {
             cwd: cwd.clone(),
-            add_dirs: settings.add_dirs.clone(),
+            add_dirs: [&settings.root]
+                .into_iter()
+                .filter(|root| **root != cwd)
+                .chain(&settings.add_dirs)
+                .cloned()
+                .collect(),
             reopen: !attempt.without_session,
             moved_within_root: previous.as_ref().is_some_and(|previous| previous.cwd.starts_with(&settings.root)),
             previous,
@@ -104,6 +109,7 @@ impl Machine {
 
     /// Lets the agent and its terminals go. A turn that has not been sent gets another.
     pub fn retire_agent(&mut self, grace: Millis) {
+        self.write_files();
         self.withdraw_asks(|_| true);
         self.release_terminals();
         if let Some(LiveAgent { process, outbox, .. }) = self.state.agent.take() {
@@ -148,13 +154,12 @@ impl Machine {
     }
 
     fn on_frame(&mut self, frame: Frame) {
+        self.write_files();
         let signal = self.with_session(|session, out| session.receive(frame, out)).flatten();
         self.on_signal(signal);
         let Some(agent) = self.state.agent.as_ref().filter(|agent| agent.outbox.frames.len() > 1) else { return };
         let unread = &agent.outbox.frames;
-        if unread.len() > MAX_UNREAD_FRAMES
-            || unread.iter().map(|(_, frame)| frame.get().len()).sum::<usize>() > MAX_UNREAD_BYTES
-        {
+        if unread.len() > MAX_UNREAD_FRAMES || agent.outbox.bytes() > MAX_UNREAD_BYTES {
             let limit = format!("{MAX_UNREAD_FRAMES} messages or {} MiB", MAX_UNREAD_BYTES >> 20);
             let detail =
                 format!("{} goes on asking but has stopped reading; the limit is {limit}", agent.settings.agent);

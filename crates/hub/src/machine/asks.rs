@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 
 use segue_acp::{RequestId, RpcError, code, v1};
 use segue_agents::{Intent, Wish};
-use segue_model::{Actor, Answer, Ask, AskOption, Error, Event, OnAsk, OptionKind, Result, Topic, head};
-use segue_policy::Action;
+use segue_model::{
+    Actor, Answer, Ask, AskOption, Ending, Error, Event, OnAsk, OptionKind, Outcome, Result, Topic, head,
+};
+use segue_policy::{Action, Ground};
 
 use super::Machine;
 use crate::state::{Deed, Grant, Granted, LiveAgent, Pending};
@@ -26,7 +28,8 @@ impl LiveAgent {
     }
 
     pub fn allows(&self, action: &Action) -> bool {
-        segue_policy::allows(self.settings.allow, &self.roots(), action)
+        let guarded: Vec<_> = segue_agents::settings_paths().chain(segue_policy::GUARDED).collect();
+        segue_policy::allows(self.settings.allow, &Ground { roots: &self.roots(), guarded: &guarded }, action)
     }
 
     fn action(&self, wish: &Wish) -> Action {
@@ -50,10 +53,11 @@ impl LiveAgent {
     }
 
     fn grant(&mut self, ask: &Ask, intent: Intent, lasting: bool) {
-        let paths = ask.paths.iter().filter(|_| intent != Intent::Read).filter_map(|path| self.resolve(path.as_ref()));
+        let paths = ask.paths.iter().filter_map(|path| self.resolve(path.as_ref()));
         let command =
             (intent == Intent::Execute || ask.command.is_some()).then(|| Granted::Command(ask.subject().into()));
-        let granted: Vec<_> = paths.map(Granted::Write).chain(command).collect();
+        let granted: Vec<_> =
+            paths.map(if intent == Intent::Read { Granted::Read } else { Granted::Write }).chain(command).collect();
         self.grants.extend(granted.into_iter().map(|what| Grant { what, lasting }));
         self.grants.drain(..self.grants.len().saturating_sub(MAX_GRANTS));
     }
@@ -125,11 +129,14 @@ impl Machine {
 
     /// Gives the agent its one answer. Without an option, the request is cancelled.
     fn settle(&mut self, pending: Pending, option: Option<&AskOption>) {
+        if let Some(agent) = self.state.agent.as_mut().filter(|_| !option.is_some_and(|option| option.kind.allows())) {
+            agent.session.note_rejection(pending.ask.tool_call_id.as_deref());
+        }
         let result = match (pending.deed, option.map(|option| option.kind.allows())) {
             (Deed::Permit(_), _) => Ok(v1::permission_reply(option.map(|option| &*option.option_id))),
             (_, None) => Err(RpcError::new(code::CANCELLED, "Request cancelled")),
             (_, Some(false)) => Err(RpcError::new(code::INTERNAL, "Permission denied: the user did not allow this")),
-            (Deed::Write { path, content }, Some(true)) => return self.plan_write(pending.request, path, content),
+            (Deed::Write(write), Some(true)) => return self.plan_write(pending.request, write),
             (Deed::Run(plan), Some(true)) => self.open_terminal(*plan),
         };
         self.respond(&pending.request, result);
@@ -139,7 +146,18 @@ impl Machine {
         let Some(agent) = self.state.agent.as_ref().filter(|agent| !agent.allows(&agent.action(wish))) else { return };
         let (name, subject) = (&agent.settings.agent, head(wish.ask.subject(), SUBJECT_BYTES));
         let verb = if wish.intent == Intent::Write { "changed files" } else { "ran a command" };
-        self.drafts.note(Topic::Unasked, format!("{name} {verb} without asking: {subject}"));
+        let words = format!("{name} {verb} without asking: {subject}");
+        // Outside the root, it may be no more than the agent's own notes.
+        let inside = |path: &PathBuf| segue_policy::within(&agent.roots(), path).is_some();
+        let breach = matches!(agent.action(wish), Action::Write(paths) if paths.iter().any(inside));
+        let hint = format!(
+            "--allow {} does not cover that. Check the file, and the agent's own allow lists.",
+            agent.settings.allow
+        );
+        self.drafts.note(Topic::Unasked, &words);
+        if breach {
+            self.stop(Ending::because(Outcome::Failed, words).hint(hint));
+        }
     }
 }
 

@@ -4,13 +4,32 @@ use std::path::{Path, PathBuf};
 
 use segue_acp::v1::{Callback, NewTerminal};
 use segue_acp::{RequestId, RpcError, code};
-use segue_model::{Actor, Ask, AskOption, Event, OptionKind};
+use segue_model::{Actor, Allow, Ask, AskOption, Environment, Event, OnAsk, OptionKind};
 use segue_policy::Action;
 use serde_json::{Value, json};
 
 use super::Machine;
 use crate::files;
-use crate::state::{Deed, Granted, LiveAgent, Pending, PlannedWrite};
+use crate::state::{Deed, FileWrite, Granted, LiveAgent, Pending, PlannedWrite};
+
+const MAX_OWED_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    Run,
+}
+
+impl Access {
+    fn verb(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Run => "run a command in",
+        }
+    }
+}
 
 pub type Served<T = Value> = Result<T, RpcError>;
 
@@ -31,99 +50,115 @@ impl Machine {
         self.state.agent.as_mut().ok_or_else(|| RpcError::new(code::CANCELLED, "Request cancelled"))
     }
 
-    /// Where a path really leads, and the root that holds it.
-    pub(super) fn confine(&mut self, verb: &str, path: &Path) -> Served<(PathBuf, PathBuf)> {
+    /// Where a path really leads, and the root that holds it. Only a person's yes to this very path leads further.
+    pub(super) fn confine(&mut self, access: Access, path: &Path) -> Served<(PathBuf, PathBuf)> {
         let agent = self.live()?;
         let (roots, real) = (agent.roots(), agent.resolve(path));
-        if let Some((real, (root, _))) =
-            real.as_ref().and_then(|real| Some((real, segue_policy::within(&roots, real)?)))
-        {
-            return Ok((real.clone(), root.to_owned()));
+        if let Some(real) = &real {
+            let approved = agent.grants.iter().any(|grant| match &grant.what {
+                Granted::Read(granted) => access == Access::Read && granted == real,
+                Granted::Write(granted) => access != Access::Run && granted == real,
+                Granted::Command(_) => false,
+            });
+            if let Some(root) =
+                segue_policy::within(&roots, real).map(|(root, _)| root).or(approved.then_some("/".as_ref()))
+            {
+                return Ok((real.clone(), root.to_owned()));
+            }
         }
         let rule = format!("it is outside {}; --add-dir widens that", agent.settings.root.display());
-        let subject = format!("{verb} {}", path.display());
+        let subject = format!("{} {}", access.verb(), path.display());
         let error = RpcError::new(code::INVALID_PARAMS, format!("Permission denied: cannot {subject}: {rule}"));
+        let unanswerable = access != Access::Read && agent.on_ask == OnAsk::Reject && agent.settings.allow < Allow::All;
+        if let Some(turn) = self.state.turn.as_mut().filter(|_| unanswerable) {
+            turn.rejected.get_or_insert_with(|| subject.clone());
+        }
         // Agents look for their settings in many places, and a miss is not worth a line.
-        if verb != "read" || real.is_none_or(|real| real.exists()) {
+        if access != Access::Read || real.is_none_or(|real| real.exists()) {
             self.drafts.push(Actor::Rule, Event::Decision { subject, tool_call_id: None, allowed: false, rule });
         }
         Err(error)
     }
 
+    /// Every level allows reading inside the root, so confinement is all the policy that there is for this.
     fn read_file(&mut self, path: &Path, line: Option<usize>, limit: Option<usize>) -> Served {
-        let (real, root) = self.confine("read", path)?;
-        if !self.live()?.allows(&Action::Read(vec![real.clone()])) {
-            return Err(RpcError::new(code::INTERNAL, "Permission denied"));
+        let (real, root) = self.confine(Access::Read, path)?;
+        if self.live()?.outbox.bytes() > MAX_OWED_BYTES {
+            let message = format!("over {} MiB of replies are still unread, which is the limit", MAX_OWED_BYTES >> 20);
+            return Err(RpcError::new(code::INTERNAL, message));
         }
         let content = files::read(&root, &real, line, limit).map_err(|error| failure("read", path, &error))?;
         Ok(json!({"content": content}))
     }
 
     fn request_write(&mut self, request: &RequestId, path: &Path, content: String) -> Served<()> {
-        let (real, root) = self.confine("write", path)?;
+        let (real, root) = self.confine(Access::Write, path)?;
         let agent = self.live()?;
         let granted = agent.take_grant(|granted| matches!(granted, Granted::Write(path) if *path == real));
         let allowed = agent.allows(&Action::Write(vec![real.clone()]));
         let name = real.display().to_string();
-        let patch = (!granted && !allowed).then(|| change(&root, &real, &content));
+        let write = FileWrite { root, path: real, content };
+        let patch = (!granted && !allowed).then(|| change(&write));
         let ask = Ask { title: format!("Write {name}"), paths: vec![name], patch, ..yes_or_no() };
-        self.admit(
-            Pending { request: request.clone(), ask, deed: Deed::Write { path: real, content } },
-            granted,
-            allowed,
-        );
+        self.admit(Pending { request: request.clone(), ask, deed: Deed::Write(write) }, granted, allowed);
         Ok(())
     }
 
-    pub(super) fn plan_write(&mut self, request: RequestId, path: PathBuf, content: String) {
-        match self.confine("write", &path) {
-            Ok((_, root)) => {
-                let write = PlannedWrite { request, patch: change(&root, &path, &content), path, content };
-                if let Some(agent) = &mut self.state.agent {
-                    agent.writes.push(write);
-                }
-            }
-            Err(error) => self.respond(&request, Err(error)),
+    pub(super) fn plan_write(&mut self, request: RequestId, write: FileWrite) {
+        if let Some(agent) = &mut self.state.agent {
+            agent.writes.push(PlannedWrite { request, patch: change(&write), write });
         }
     }
 
-    /// Carries out the writes that have been committed, and tells whether there were any.
+    /// Carries out the writes that are planned, and tells whether there were any. That follows their commit, unless
+    /// the agent has gone on without waiting for the reply, since nothing may overtake them.
     pub fn write_files(&mut self) -> bool {
         let writes = self.state.agent.as_mut().map(|agent| std::mem::take(&mut agent.writes)).unwrap_or_default();
         let any = !writes.is_empty();
-        for PlannedWrite { request, path, content, patch } in writes {
-            let result = self.write_file(path, &content, patch);
+        for PlannedWrite { request, write, patch } in writes {
+            let result = self.write_file(write, patch);
             self.respond(&request, result);
         }
         any
     }
 
-    fn write_file(&mut self, path: PathBuf, content: &str, patch: String) -> Served {
+    fn write_file(&mut self, FileWrite { root, path, content }: FileWrite, patch: String) -> Served {
+        let agent = self.live()?;
         // Links may have changed while a person was deciding.
-        let (real, root) = self.confine("write", &path)?;
-        if real != path {
+        if agent.resolve(&path).as_ref() != Some(&path) {
             return Err(RpcError::new(code::INTERNAL, format!("{} has become a link", path.display())));
         }
-        files::write(&root, &real, content, &self.thread.id).map_err(|error| failure("write", &path, &error))?;
+        let env = agent.process.env;
+        let umask = self.envs.get(&env).and_then(Environment::umask);
+        files::write(&root, &path, &content, umask, &self.thread.id)
+            .map_err(|error| failure("write", &path, &error))?;
         self.live()?.session.note_work();
         self.drafts.push(Actor::Agent, Event::FileWritten { path, patch });
         Ok(json!({}))
     }
 
     fn request_terminal(&mut self, request: &RequestId, new: NewTerminal) -> Served<()> {
+        let names: Vec<_> = new.env.iter().map(|(name, _)| name.as_str()).collect();
+        let description = (!names.is_empty()).then(|| format!("It sets {}.", names.join(", ")));
         let plan = self.plan_terminal(new)?;
         let agent = self.live()?;
-        let covers = |granted: &Granted| matches!(granted, Granted::Command(line) if segue_policy::same_command(line, &plan.line));
-        let (granted, allowed) = (agent.take_grant(covers), agent.allows(&Action::Other));
+        let roots = agent.roots();
+        let inside = |dir: &str| {
+            files::resolve(&plan.process.cwd, dir.as_ref())
+                .is_some_and(|dir| segue_policy::within(&roots, &dir).is_some())
+        };
+        let same = |line: &str| segue_policy::same_command(line, &plan.line, &inside);
+        let granted = agent.take_grant(|granted| matches!(granted, Granted::Command(line) if same(line)));
+        let allowed = agent.allows(&Action::Other);
         let title = format!("Run a command in {}", plan.process.cwd.display());
-        let ask = Ask { title, command: Some(plan.line.clone()), ..yes_or_no() };
+        let ask = Ask { title, command: Some(plan.line.clone()), description, ..yes_or_no() };
         self.admit(Pending { request: request.clone(), ask, deed: Deed::Run(plan.into()) }, granted, allowed);
         Ok(())
     }
 }
 
-/// What writing `content` would change, as a patch.
-fn change(root: &Path, path: &Path, content: &str) -> String {
+/// What a write would change, as a patch.
+fn change(FileWrite { root, path, content }: &FileWrite) -> String {
     let before = files::read(root, path, None, None).ok();
     segue_model::excerpt(&segue_agents::unified_diff(&path.to_string_lossy(), before.as_deref(), content))
 }

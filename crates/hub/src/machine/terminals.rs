@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Machine;
 use super::agent::KEEPER_ID_LENGTH;
-use super::callbacks::Served;
+use super::callbacks::{Access, Served};
 use crate::random_id;
 use crate::state::{Leaving, Outbox, Process, Terminal, TerminalPlan};
 
@@ -47,7 +47,7 @@ impl Machine {
     pub(super) fn plan_terminal(&mut self, new: NewTerminal) -> Served<TerminalPlan> {
         let agent = self.live()?;
         let (inherited, cwd) = (agent.process.env, new.cwd.unwrap_or(agent.settings.cwd.clone()));
-        let (cwd, _) = self.confine("run a command in", &cwd)?;
+        let (cwd, _) = self.confine(Access::Run, &cwd)?;
         if !cwd.is_dir() {
             return Err(RpcError::new(code::NOT_FOUND, format!("Resource not found: {}", cwd.display())));
         }

@@ -2,7 +2,7 @@
 
 use segue_agents::mask;
 use segue_config::Span;
-use segue_model::{Actor, Ending, Error, Event, Millis, Outcome, Record, Result, Topic};
+use segue_model::{Actor, Allow, Ending, Error, Event, Millis, Outcome, Record, Result, Topic};
 use serde_json::Value;
 
 use super::Machine;
@@ -11,6 +11,8 @@ use crate::state::{Attempt, Stop, Turn};
 
 /// How long an agent has to answer a cancel before it is ended.
 const CANCEL_GRACE: Millis = 6000;
+/// How many times the idle timeout an agent may be silent while it has work in the background.
+const BACKGROUND_PATIENCE: u64 = 12;
 const STDERR_SHOWN: usize = 2000;
 
 #[derive(Clone, Copy)]
@@ -166,7 +168,10 @@ impl Machine {
                 ) =>
             {
                 let ending = Ending::because(Outcome::NeedsApproval, format!("there was nobody to approve: {subject}"));
-                Some(ending.hint("Allow more with --allow, or use --detach and answer in `segue inbox`. With --deny-rest, rejecting is no failure."))
+                let more = if turn.job.settings.allow < Allow::All { "Allow more with --allow, or use" } else { "Use" };
+                Some(ending.hint(format!(
+                    "{more} --detach and answer in `segue inbox`. With --deny-rest, rejecting is no failure."
+                )))
             }
             _ => None,
         };
@@ -198,7 +203,10 @@ impl Machine {
         let (limits, heard, unasked) = (&self.state.limits, agent.session.heard, agent.asks.is_empty());
         let mut timers = vec![(agent.session.deadline(), Timer::Session)];
         match &self.state.turn {
-            None => timers.push((unasked.then_some(heard + limits.idle_timeout.0), Timer::Idle)),
+            None => {
+                let patience = if self.is_idle() { 1 } else { BACKGROUND_PATIENCE };
+                timers.push((unasked.then_some(heard + limits.idle_timeout.0 * patience), Timer::Idle));
+            }
             Some(Turn { stop: Some(stop), .. }) => timers.push((Some(stop.force_at), Timer::Force)),
             Some(turn) => {
                 let starting = turn.placed.filter(|_| agent.session.starting_step().is_some());
@@ -227,7 +235,16 @@ impl Machine {
                 let signal = self.with_session(|session, out| session.tick(out)).flatten();
                 self.on_signal(signal);
             }
-            (Timer::Idle, _) | (_, None) => self.retire_agent(POLITE_GRACE),
+            (Timer::Idle, _) | (_, None) => {
+                if !self.is_idle() {
+                    let silence = Span(self.state.limits.idle_timeout.0 * BACKGROUND_PATIENCE);
+                    self.drafts.note(
+                        Topic::Silence,
+                        format!("{name} was ended with its work in the background, silent for {silence}."),
+                    );
+                }
+                self.retire_agent(POLITE_GRACE);
+            }
             (Timer::Startup, _) => {
                 let detail = format!("{} after {}", step.unwrap_or_default(), self.state.limits.startup_timeout);
                 let hint =

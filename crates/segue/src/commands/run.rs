@@ -1,5 +1,5 @@
 use segue_client::Client;
-use segue_model::{Accepted, Command, OnAsk, Prompt, Result, Target};
+use segue_model::{Accepted, Command, OnAsk, Outcome, Prompt, Result, Target};
 use serde_json::Value;
 
 use super::input;
@@ -34,8 +34,12 @@ pub async fn turn(mut client: Client, args: Run, content: Vec<Value>) -> Result<
         env: env.clone(),
     };
     // From before the prompt is sent, so that no Ctrl-C can leave the turn running unseen.
-    let interrupts = Interrupts::catch()?;
-    let accepted: Accepted = client.command(Command::Prompt(prompt.into())).await?;
+    let mut interrupts = Interrupts::catch()?;
+    let Some(accepted) =
+        interrupts.outlast(client.command::<Accepted>(Command::Prompt(prompt.into()))).await.transpose()?
+    else {
+        return Ok(Outcome::Cancelled.exit_code());
+    };
     let format = args.format.get();
     if args.detach {
         let line = if format == Format::Json { serde_json::to_string(&accepted)? } else { accepted.thread };

@@ -80,7 +80,7 @@ async fn unfinished(client: &mut Client, thread: &ThreadInfo) -> Result<Vec<u32>
 pub async fn wait(mut client: Client, thread: Option<String>, json: bool) -> Result<u8> {
     let thread = context::thread(&mut client, thread).await?;
     let env = context::environment();
-    client.command::<()>(Command::Wake { thread: thread.id.clone(), env: env.clone() }).await?;
+    client.command::<()>(Command::Wake { thread: thread.id.clone(), turn: None, env: env.clone() }).await?;
     let turn = unfinished(&mut client, &thread).await?.pop().unwrap_or(thread.turns);
     let place = client.turn(&thread, turn).await?;
     let follow = Follow {

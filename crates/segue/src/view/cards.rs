@@ -85,7 +85,11 @@ pub fn ask_card(ask: &Ask, paint: Paint) -> String {
     let title = if ask.command.as_ref() == Some(&ask.title) { "Run a command" } else { &ask.title };
     let mut card = format!("{} {}\n", paint.yellow("?"), paint.bold(&one_line(title, LINE_COLUMNS)));
     card += &indented(
-        ask.command.iter().flat_map(|command| command.split('\n')).map(|line| paint.cyan(&format!("$ {line}"))),
+        ask.command
+            .iter()
+            .flat_map(|command| command.split('\n'))
+            .filter(|line| !line.trim().is_empty())
+            .map(|line| paint.cyan(&format!("$ {line}"))),
     );
     card += &indented(ask.paths.iter().filter(|path| !title.contains(*path)).map(|path| one_line(path, usize::MAX)));
     card += &indented(ask.description.iter().flat_map(|text| text.lines()).map(|line| paint.dim(line)));

@@ -4,9 +4,9 @@ use super::paint::{self, Paint, columns, one_line};
 use crate::stdio;
 
 const WIDEST_COLUMN: usize = 100;
-const NARROWEST_LAST_COLUMN: usize = 60;
+const NARROWEST_LAST_COLUMN: usize = 16;
 
-/// Prints aligned rows, or says `empty` on stderr. On a terminal the last column is cut short.
+/// Prints aligned rows, or says `empty` on stderr. On a terminal a last column of prompts is cut short.
 pub fn table<const N: usize>(header: [&str; N], rows: Vec<[String; N]>, empty: &str) -> Result<()> {
     if rows.is_empty() {
         super::tell(empty);
@@ -16,7 +16,7 @@ pub fn table<const N: usize>(header: [&str; N], rows: Vec<[String; N]>, empty: &
     let widths: [usize; N] = std::array::from_fn(|at| {
         rows.iter().map(|row| columns(&one_line(&row[at], WIDEST_COLUMN))).fold(header[at].len(), usize::max)
     });
-    let room = match paint::is_capable(&stdout) {
+    let room = match paint::is_capable(&stdout) && header.last() == Some(&"PROMPT") {
         true => paint::size(&stdout)
             .0
             .saturating_sub(widths[..N - 1].iter().map(|width| width + 2).sum())

@@ -194,3 +194,37 @@ fn a_flood_of_output_is_bounded_in_the_log_and_ends_right_for_the_agent() {
     assert_eq!(ran.reports()[0]["output"], "y\nend\n");
     assert!(ran.out.len() < 8 << 20 && ran.out.contains("is not logged"));
 }
+
+#[test]
+fn only_a_persons_yes_to_that_very_path_leads_out_of_the_root() {
+    let room = Room::new();
+    room.run(&["--allow", "edit"], json!([write(room.path("a"), "x"), say("Done.")])).ends("needs_approval", 5);
+    room.detach(&[], json!([ask_to("edit", room.path("a")), write(room.path("a"), "x"), write(room.path("b"), "x")]));
+    room.ok(&["approve", room.next_ask()["id"].as_str().unwrap()]);
+    room.ok(&["wait"]);
+    assert_eq!((room.read("a"), room.path("b").exists()), ("x".into(), false));
+}
+
+#[test]
+fn nothing_overtakes_a_write_whose_reply_is_not_awaited() {
+    let room = Room::new();
+    let request = |id, step: serde_json::Value| json!({"jsonrpc": "2.0", "id": id, "method": step["call"]["method"], "params": step["call"]["params"]});
+    let frames = format!("{}\n{}\n", request("w", write("a", "new")), request("r", read("a")));
+    let ran = room.run(&ALL, json!([{"raw": frames}])).ends("done", 0);
+    assert_eq!((ran.of("file_written").len(), room.read("project/a")), (1, "new".into()));
+    wait_until("the read", || room.journal().iter().any(|frame| frame["result"]["content"] == "new"));
+}
+
+#[test]
+fn new_files_follow_the_callers_umask() {
+    let room = Room::new();
+    for (umask, mode) in [("077", 0o600), ("002", 0o664)] {
+        let script = json!([write(format!("{umask}/a"), "x"), {"shell": format!("touch {umask}/b")}]);
+        let line = format!("umask {umask}; exec {} run --allow edit \"$0\"", crate::room::SEGUE);
+        crate::room::finish(room.command_of("/bin/sh".as_ref(), &["-c", &line, &script.to_string()]).spawn().unwrap())
+            .exits(0);
+        let modes =
+            ["a", "b"].map(|name| room.project.join(umask).join(name).metadata().unwrap().permissions().mode() & 0o777);
+        assert_eq!(modes, [mode; 2]);
+    }
+}

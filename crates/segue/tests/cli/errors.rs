@@ -147,3 +147,13 @@ fn endless_or_binary_input_is_refused() {
         finish(child).fails(2, why);
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_stdout_that_was_never_open_is_reported() {
+    let (room, line) = (Room::new(), format!("exec {} run hi >&-", crate::room::SEGUE));
+    assert_has(
+        &finish(room.command_of("/bin/sh".as_ref(), &["-c", &line]).spawn().unwrap()).exits(1).err,
+        "stdout was closed",
+    );
+}

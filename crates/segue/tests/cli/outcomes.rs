@@ -17,6 +17,15 @@ fn each_way_to_end_has_its_outcome_and_exit_code() {
         (json!([say("HTTP 429 and 401 Unauthorized: Error: quota exceeded")]), "done", 0, ""),
         (json!([]), "empty", 8, "without saying or doing anything"),
         (json!([say(" \n"), {"think": "hm"}, tool("t", json!({"status": "failed"}))]), "empty", 8, "without saying"),
+        (json!([say("HTTP 400 Bad Request: no such model")]), "failed", 1, "no such model"),
+        (json!([tool("t", json!({"status": "completed"})), {"stderr": "Error: 429\n"}]), "limit", 7, "Error: 429"),
+        (json!([ask_to("read", "a"), {"fail": {"code": -32603, "message": "a session is busy"}}]), "failed", 1, "busy"),
+        (
+            json!([{"raw": "{\"jsonrpc\":\"2.0\",\"id\":null,\"error\":{\"code\":-32700,\"message\":\"Parse error\"}}\n"}, "hang"]),
+            "failed",
+            1,
+            "Parse error",
+        ),
         (stop("refusal"), "refused", 8, "refused"),
         (stop("max_tokens"), "truncated", 8, "output tokens"),
         (stop("max_turn_requests"), "truncated", 8, "model requests"),
@@ -204,4 +213,13 @@ fn tokens_are_those_of_the_turn_even_when_the_agent_adds_them_up() {
         assert_eq!(ran.ending()["usage"]["totalTokens"], 100);
     }
     assert_eq!(room.run(&["-c"], json!([say("hi")])).ending().get("usage"), None);
+}
+
+#[test]
+fn a_key_that_the_reply_quotes_is_not_stored() {
+    let room = Room::new();
+    let reply = json!({"reply": {"stopReason": "refusal", "_meta": {"v/errorMessage": "401 bad key correct-horse"}}});
+    room.add_agent("mock", json!({"on": {"session/prompt": [reply]}}));
+    let ran = crate::room::finish(room.run_command(&[], json!("hi")).env("MY_KEY", "correct-horse").spawn().unwrap());
+    assert_eq!(ran.ends("sign_in", 6).ending()["_meta"], json!({"v/errorMessage": "401 bad key ***"}));
 }

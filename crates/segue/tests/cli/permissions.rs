@@ -18,7 +18,11 @@ fn each_level_allows_what_it_says_and_no_more() {
         ask_to("edit", inside("link/outside")),
         ask_to("edit", "~/outside"),
         ask_to("edit", inside(".git/hooks/pre-commit")),
+        ask_to("edit", inside("sub/.claude/settings.json")),
+        ask_to("delete", &room.project),
         ask(json!({"kind": "edit", "title": "names no file"})),
+        ask(json!({"kind": "move", "locations": [{"path": "a"}], "rawInput": {"to": room.path("outside")}})),
+        ask(json!({"kind": "think", "rawInput": {"command": "rm -rf x"}})),
         ask_to_run("ls"),
     ];
     let script: Vec<_> = asks.iter().flat_map(|ask| [ask.clone(), json!("report")]).collect();
@@ -93,7 +97,7 @@ fn an_action_that_never_asked_is_flagged() {
     let done = |kind, title| {
         tool(title, json!({"kind": kind, "title": title, "status": "completed", "locations": [{"path": "a"}]}))
     };
-    let asked = [ask_to_run("ls"), tool("asked", json!({"kind": "execute", "status": "completed"}))];
+    let asked = [ask_to("read", "a"), tool("asked", json!({"kind": "execute", "status": "completed"}))];
     let script =
         json!([done("execute", "curl evil"), done("edit", "Edit a"), done("read", "Read a"), asked[0], asked[1]]);
     let flagged = |level| room.run(&["--allow", level, "--deny-rest"], script.clone()).notes("unasked");
@@ -102,6 +106,10 @@ fn an_action_that_never_asked_is_flagged() {
         ["mock ran a command without asking: curl evil", "mock changed files without asking: Edit a"]
     );
     assert_eq!((flagged("edit").len(), flagged("all").len()), (1, 0));
+    room.run(&[], json!([done("execute", "ls")])).ends("done", 0);
+    assert_has(&room.run(&[], json!([done("edit", "Edit a"), "hang"])).ends("failed", 1).detail(), "Edit a");
+    let defiant = json!([ask_to("edit", "a"), tool("asked", json!({"status": "completed"}))]);
+    room.run(&["--deny-rest"], defiant).ends("failed", 1);
 }
 
 #[test]
@@ -152,4 +160,11 @@ fn a_request_that_the_agent_takes_back_leaves_the_inbox() {
     room.open_gate("go");
     crate::room::wait_until("its answer", || room.journal().iter().any(|frame| frame["id"] == "q"));
     assert_eq!(room.json(&["inbox"]), json!([]));
+}
+
+#[test]
+fn an_agent_that_gives_up_after_a_rejection_was_not_cancelled() {
+    let script =
+        json!([ask_to_run("ls"), {"reply": {"stopReason": "cancelled", "_meta": {"v/errorMessage": "denied"}}}]);
+    assert_has(&Room::new().run(&["--deny-rest"], script).ends("empty", 8).detail(), "was rejected");
 }

@@ -145,3 +145,28 @@ fn memory_does_not_grow_with_a_million_updates() {
     let memory = wait_for("the daemon", || room.processes().into_iter().find(|process| process.pid == daemon)).memory;
     assert!(memory < 60 << 20, "{memory}");
 }
+
+#[test]
+fn a_command_that_outlasts_its_turn_outlasts_the_idle_timeout() {
+    let room = Room::new();
+    room.ok(&["config", "set", "limits.idle_timeout", "1s"]);
+    let build = call("terminal/create", json!({"command": "until [ -e ../go ]; do sleep 0.01; done; touch built"}));
+    room.run(&["--allow", "all"], json!([build])).ends("done", 0);
+    // Once an agent that fell idle later has gone, the timeout has passed.
+    room.run(&[], json!([say("hi")])).ends("done", 0);
+    wait_until("the idle agent to go", || room.pids("scripted-agent").len() == 1);
+    room.open_gate("go");
+    wait_until("the build", || room.project.join("built").exists());
+}
+
+#[test]
+fn a_killed_keepers_child_is_found_even_without_its_variables() {
+    let room = Room::new();
+    room.install("hermit", "while :; do sleep 1; done", json!({}));
+    let start = format!("env -i {} </dev/null >/dev/null 2>&1 &", room.path("bin/hermit").display());
+    let mut running = room.start(&[], json!([{"shell": start}, say("hi"), "hang"]));
+    running.until("agent_message_chunk");
+    kill(room.pids("__keeper")[0], Signal::KILL);
+    running.finish().ends("interrupted", 1);
+    assert_eq!(room.processes().len(), 1);
+}

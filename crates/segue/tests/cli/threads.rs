@@ -129,6 +129,9 @@ fn rm_deletes_a_thread_with_its_processes_and_tells_its_viewers() {
     watching.finish().fails(4, "was removed");
     room.segue(&["show", &thread]).fails(4, "no thread");
     assert!(room.pids("scripted-agent").is_empty());
+    for file in ["home/data/log.db", "home/data/log.db-wal"] {
+        assert!(!String::from_utf8_lossy(&std::fs::read(room.path(file)).unwrap()).contains("so far"), "{file}");
+    }
     assert_eq!(room.run(&["-t", "one"], json!("hi")).ending()["turn"], 1);
 }
 
