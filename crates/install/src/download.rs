@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::time::{Duration, Instant};
 
 use ureq::http::header::LOCATION;
+use ureq::tls::TlsConfig;
 use ureq::{Agent, Body, Proxy, Timeout};
 
 use crate::Progress;
@@ -37,6 +38,7 @@ impl Limits {
                 .proxy(Proxy::try_from_env().filter(|_| !address.is_loopback()))
                 .user_agent(concat!("segue/", env!("CARGO_PKG_VERSION")))
                 .max_redirects(0)
+                .tls_config(tls())
                 .http_status_as_error(false)
                 .timeout_resolve(Some(self.silence))
                 .timeout_connect(Some(self.silence))
@@ -80,4 +82,9 @@ impl Limits {
             error => error.to_string(),
         }
     }
+}
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc would swell every process")]
+fn tls() -> TlsConfig {
+    TlsConfig::builder().unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into()).build()
 }

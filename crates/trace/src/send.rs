@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use ureq::http::header::{CONTENT_TYPE, RETRY_AFTER};
 use ureq::http::{HeaderValue, Request};
+use ureq::tls::TlsConfig;
 use ureq::{Agent, Error};
 
 use crate::Collector;
@@ -38,6 +39,7 @@ impl Collector {
             // A redirect would take the headers to a host that the caller did not name.
             .max_redirects(0)
             .http_status_as_error(false)
+            .tls_config(tls())
             .user_agent(concat!("segue/", env!("CARGO_PKG_VERSION")))
             .timeout_global(Some(timeout));
         let (mut head, ()) = Request::new(()).into_parts();
@@ -71,4 +73,9 @@ impl Collector {
         };
         Failure { cause, retry_after: passing.then_some(Duration::ZERO) }
     }
+}
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc would swell every process")]
+fn tls() -> TlsConfig {
+    TlsConfig::builder().unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into()).build()
 }

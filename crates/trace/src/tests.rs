@@ -180,3 +180,17 @@ fn rejected_spans_are_reported() {
 fn a_silent_collector_runs_into_the_timeout() {
     assert_eq!(export(vec![], &[("TIMEOUT", "100")]).0, Err("it did not answer within 100ms".into()));
 }
+
+#[test]
+fn an_https_endpoint_is_greeted_with_tls() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let env = [("OTEL_EXPORTER_OTLP_ENDPOINT".into(), format!("https://{}", listener.local_addr().unwrap()))];
+    let collector = Collector::from_env(&env.into()).unwrap().unwrap();
+    let client = std::thread::spawn(move || collector.export(TRACE, &spans()));
+    for stream in listener.incoming().take(4) {
+        let mut record = [0; 2];
+        stream.unwrap().read_exact(&mut record).unwrap();
+        assert_eq!(record, *b"\x16\x03");
+    }
+    assert!(client.join().unwrap().unwrap_err().starts_with("cannot send spans to https://"));
+}

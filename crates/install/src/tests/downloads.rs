@@ -111,3 +111,14 @@ fn no_id_version_or_command_is_a_way_out() {
         assert_eq!(crate::installed(&room.dir(), bad), None);
     }
 }
+
+#[test]
+fn an_https_address_is_greeted_with_tls() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    let client = std::thread::spawn(move || Plan::from_registry(&url, "agent"));
+    let mut record = [0; 2];
+    listener.accept().unwrap().0.read_exact(&mut record).unwrap();
+    assert_eq!(record, *b"\x16\x03");
+    assert_fails(client.join().unwrap(), "cannot download https://");
+}
