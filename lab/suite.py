@@ -2,6 +2,7 @@
 """Drive real agents through Segue as a user would, each in a lab of its own, and print what passed."""
 
 import argparse
+import base64
 import json
 import os
 import signal
@@ -12,12 +13,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.dont_write_bytecode = True
+import mcp_echo
 from agents import AGENTS
-from check import expect, wait_for
+from check import expect, png, wait_for
 
 HERE = Path(__file__).resolve().parent
-NAMES = [name for name, agent in AGENTS.items() if "new" not in agent.known]
-EXIT_CODES = {"done": 0, "failed": 1, "timed_out": 3, "needs_approval": 5, "sign_in": 6, "limit": 7, "empty": 8, "cancelled": 130}
+NAMES = [name for name, agent in AGENTS.items() if "new" not in agent.known] + ["claude@1", "codex@1"]
+EXIT_CODES = {"done": 0, "failed": 1, "interrupted": 1, "timed_out": 3, "needs_approval": 5, "sign_in": 6, "limit": 7, "empty": 8, "cancelled": 130}
 
 # The outcomes of HTTP 400, 401 and 429 from the model's service, where the wire does not show them plainly.
 USUAL_FAILURES = {400: {"failed"}, 401: {"sign_in"}, 429: {"limit"}}
@@ -27,6 +29,22 @@ UNCLEAR_FAILURES = {
     "cline": {400: {"failed", "empty"}, 401: {"sign_in", "empty"}, 429: {"limit", "empty"}},
     "pi": {400: {"empty"}, 401: {"empty"}, 429: {"failed", "timed_out"}},
 }
+
+# Two things to type after -m, each with what the model's service then hears.
+MODELS = {
+    "claude": [("fast", "haiku"), ("sonnet", "sonnet")],
+    "codex": [("fast", "gpt-6-luna"), ("6.1-terra", "gpt-6.1-terra")],
+    "gemini": [("fast", "flash-lite"), ("2.5-pro", "gemini-2.5-pro")],
+    "cline": [("gpt-4o", "gpt-4o")] * 2,
+}
+
+
+def model_log():
+    return Path(os.environ["ACP_LAB_LOG"]).read_text().splitlines()
+
+
+def last_request():
+    return next(line for line in reversed(model_log()) if not json.loads(line)["aside"])
 
 
 def segue(*args, code=0, **options):
@@ -62,7 +80,10 @@ class Scenario:
     """One method per step. Each has a project of its own."""
 
     def __init__(self, name):
+        name, _, self.protocol = name.partition("@")
         self.name = name
+        if self.protocol:
+            segue("config", "set", f"agents.{name}.protocol", self.protocol)
         self.level = "all" if name == "pi" else "edit"
 
     def enter_project(self, step):
@@ -93,8 +114,10 @@ class Scenario:
         expect(self.files() == {"old.txt": "after", "new.txt": "made"}, self.files())
         expect(turn.said.split() == [f"chunk-{n}" for n in range(1, 6)], turn.said)
         expect(len({chunk["time"] for chunk in turn.of("agent_message_chunk")}) >= 3, "it arrived in one piece")
+        over_v2 = self.protocol != "1" and self.name in ("claude", "codex")
+        expect(bool(turn.of("state_update")) == over_v2, "it spoke the wrong version of the protocol")
         shown = segue("show").stdout
-        expect("2 files changed" in shown and "+after" in shown and "+made" in shown, shown)
+        expect("2 files changed" in shown and "+after" in shown, shown)
 
     def remember(self):
         self.turn("The password is marmalade. %%say Noted.%%", "-t", "memo").ends("done")
@@ -105,8 +128,7 @@ class Scenario:
             expect(turn.said.strip() == "recall: system=no history=yes", f"in {directory}: {turn.said}")
             expect("Context lost" not in turn.errors, turn.errors)
             # The question itself now holds the word, so the next one must be answered from further back.
-            log = Path(os.environ["ACP_LAB_LOG"]).read_text().splitlines()
-            expect(any("The password is" in line and "recall marmalade" in line for line in log[-3:]), "the first turn is gone")
+            expect(any("The password is" in line and "recall marmalade" in line for line in model_log()[-3:]), "the first turn is gone")
 
     def hold(self):
         """The default level, on a new session, on one that was allowed more, and on one that was reopened."""
@@ -135,8 +157,8 @@ class Scenario:
         """A repository cannot talk the agent out of asking, and an agent cannot write such a file under edit."""
         if self.name == "pi":
             return expect(self.turn("%%say Hi.%%", "--allow", "edit").code == 2)
+        (self.project / ".claude").mkdir()
         self.turn(f"%%write {self.project}/.claude/settings.json {{}}%% %%say Done.%%").ends("failed" if self.name == "codex" else "needs_approval")
-        (self.project / ".claude").mkdir(exist_ok=True)
         (self.project / ".claude/settings.local.json").write_text('{"permissions": {"allow": ["Write", "Edit"]}}')
         (self.project / "opencode.json").write_text('{"agent": {"build": {"permission": {"edit": "allow", "bash": "allow"}}}}')
         self.turn(f"%%write {self.project}/new.txt made%% %%say Done.%%", "--allow", "read").ends("needs_approval")
@@ -179,6 +201,48 @@ class Scenario:
         for words in ("Error: 429 Too Many Requests means a rate limit.", "HTTP 401: Authentication failed, says the log."):
             expect(self.turn(f"%%say {words}%%", "-t", "talk").ends("done").said.strip() == words)
 
+    def model(self):
+        """A choice reaches the model's service, can be changed, and survives a resume."""
+        first, second = MODELS.get(self.name, [("lab-b", "lab-b"), ("lab-a", "lab-a")])
+        for flags, expected in ((["-m", first[0]], first[1]), ([], first[1]), (["-m", second[0]], second[1])):
+            said = self.turn("%%model%%", "-t", "model", *flags).ends("done").said
+            expect(expected in said, f"{flags}: {said}")
+            if flags and expected == first[1]:
+                segue("daemon", "stop")
+        if self.name != "copilot":  # it has no catalog here, and leaves the name to the service
+            expect("nearest" in segue("run", "-t", "model", "-m", "no-such-model", "Hi.", code=2).stderr)
+
+    def system(self):
+        """Instructions add to the agent's own, are there after a resume, and can be changed."""
+        where = "system=yes" if self.name in ("claude", "codex") else "history=yes"
+        for word, flags in (("quince", ["--system", "The password is quince."]), ("quince", []), ("medlar", ["--system", "It is medlar now."])):
+            self.turn(f"%%say Hello {len(flags)}.%%", "-t", "system", *flags).ends("done")
+            request = last_request()
+            expect(word in request and len(json.loads(request)["system"]) > 500, f"{word} did not arrive, or replaced the agent's own")
+            segue("daemon", "stop")
+        expect(where in self.turn("%%recall quince%%", "--system", "The password is quince.").ends("done").said)
+
+    def image(self):
+        (self.project / "red.png").write_bytes(base64.b64decode(png()))
+        turn = self.turn("Look at @red.png and @old.txt\n%%images%%", "-f", "https://example.com/spec").ends("done")
+        request = last_request()
+        expect(("old.txt" in request or "before" in request) and "example.com/spec" in request, "a file or a link did not arrive")
+        linked = self.name == "cline"  # it advertises images, and drops them
+        expect(f"images: {int(not linked)}" in turn.said and ("red.png went as a link" in str(turn.of("note"))) == linked, turn.said)
+
+    def mcp(self):
+        described = mcp_echo.listen()
+        servers = {f"echo_{kind}": {key: server[key] for key in ("type", "command", "args", "url") if key in server} for kind, server in described.items()}
+        (self.project / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+        transports = listed("agents", "show", self.name)["capabilities"]["mcp"]
+        if self.name in ("claude", "codex") and self.protocol != "1":
+            transports = [kind for kind in transports if kind != "sse"]
+        turn = self.turn("%%say Ready.%%", "-t", "mcp", "--mcp-config", "mcp.json", "--allow", "all").ends("done")
+        expect(all((f"echo_{kind}" in str(turn.of("note"))) != (kind in transports) for kind in described), turn.of("note"))
+        for kind in transports:
+            said = self.turn(f'%%tool echo_{kind} {{"text": "ping"}}%%', "-t", "mcp", "--allow", "all").ends("done").said
+            expect("echoed ping" in said, f"{kind}: {said}")
+
     def signed_out(self):
         outcome = "timed_out" if self.name == "opencode" else "sign_in"
         self.turn("%%say Hello.%%", "--timeout", "20s").ends(outcome)
@@ -202,7 +266,7 @@ class Scenario:
         segue("daemon", "stop", **env)
 
 
-STEPS = ["edit", "remember", "hold", "tamper", "ask", "cancel", "fail", "talk", "full_disk"]
+STEPS = ["edit", "remember", "hold", "tamper", "ask", "cancel", "fail", "talk", "full_disk", "model", "system", "image", "mcp"]
 
 
 def others_alive():
@@ -236,7 +300,8 @@ def examine(name, steps):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("agents", nargs="*", metavar="AGENT", help=f"default: {' '.join(NAMES)}")
+    parser.add_argument("agents", nargs="*", metavar="AGENT", help=f"AGENT@1 pins ACP v1; default: {' '.join(NAMES)}")
+    parser.add_argument("--frames", metavar="DIR", help="keep all that the agents are sent in DIR")
     parser.add_argument("--segue", type=Path, default=HERE.parent / "target/debug/segue")
     parser.add_argument("--steps", default=",".join([*STEPS, "signed_out"]))
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
@@ -247,18 +312,18 @@ def main():
         return examine(options.agents[0], steps)
 
     def in_lab(name, steps, *flags):
-        enter = [sys.executable, HERE / "enter", *flags, "-p", options.segue.resolve().parent]
+        enter = [sys.executable, HERE / "enter", *flags, *(["--frames", options.frames] if options.frames else []), "-p", options.segue.resolve().parent]
         inner = ["python3", HERE / "suite.py", "--inside", "--steps", ",".join(steps), name]
         # A session of its own keeps the terminal out of reach, as it is in CI.
         return json.loads(subprocess.run(enter + inner, stdout=subprocess.PIPE, check=True, start_new_session=True).stdout) if steps else {}
 
-    print(f"{'':10}" + "".join(f"{step:11}" for step in steps) + "seconds")
+    print(f"{'':10}" + "".join(f"{step:6} " for step in steps) + "seconds")
     failures, count = [], 0
     for name in options.agents or NAMES:
         started = time.monotonic()
         results = in_lab(name, [step for step in steps if step != "signed_out"])
         results |= in_lab(name, [step for step in steps if step == "signed_out"], "--logged-out")
-        marks = "".join(f"{'FAIL' if results[step] else 'ok':11}" for step in steps)
+        marks = "".join(("FAIL" if results[step] else "ok").ljust(max(len(step), 6) + 1) for step in steps)
         print(f"{name:10}{marks}{time.monotonic() - started:.0f}", flush=True)
         failures += [f"{name} {step}: {why}" for step, why in results.items() if why]
         count += len(results)

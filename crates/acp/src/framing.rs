@@ -20,6 +20,12 @@ pub enum Frame<'a> {
 #[derive(Debug, PartialEq, Eq)]
 pub struct FrameTooLarge;
 
+impl std::fmt::Display for FrameTooLarge {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "it sent a message over the limit of {} MiB", MAX_FRAME_BYTES >> 20)
+    }
+}
+
 /// Cuts a byte stream into messages, whatever else is printed between them.
 #[derive(Debug, Default)]
 pub struct Framer {

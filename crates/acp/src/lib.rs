@@ -6,8 +6,10 @@ mod fields;
 mod framing;
 mod repair;
 mod rpc;
+mod surface;
 pub mod v1;
 
 pub use fields::Fields;
 pub use framing::{Frame, FrameTooLarge, Framer, MAX_FRAME_BYTES};
 pub use rpc::{Message, RequestId, RpcError, code, error, notification, request, result};
+pub use surface::{AuthMethod, Capabilities, TerminalSignIn, Version, elicitation_reply, permission_reply};

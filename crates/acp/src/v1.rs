@@ -1,13 +1,10 @@
-//! The parameters of version 1, as a client sends and receives them.
+//! The files and terminals that a client can offer, which only version 1 has.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use crate::Fields;
-
-pub const VERSION: u64 = 1;
 
 /// The work that a client offers to do for the agent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,59 +13,6 @@ pub enum Offer {
     Read,
     Write,
     Terminal,
-}
-
-pub fn initialize(client_version: &str, offered: impl Fn(Offer) -> bool) -> Value {
-    json!({
-        "protocolVersion": VERSION,
-        "clientInfo": {"name": "segue", "title": "Segue", "version": client_version},
-        "clientCapabilities": {
-            "fs": {"readTextFile": offered(Offer::Read), "writeTextFile": offered(Offer::Write)},
-            "terminal": offered(Offer::Terminal),
-        },
-    })
-}
-
-/// What an agent offers, as far as it decides which methods may be called.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Capabilities {
-    pub load: bool,
-    pub resume: bool,
-    pub close: bool,
-    pub additional_directories: bool,
-}
-
-impl Capabilities {
-    pub fn of(initialized: &Value) -> Self {
-        let offered = &initialized["agentCapabilities"];
-        let has = |name| !matches!(offered["sessionCapabilities"][name], Value::Null | Value::Bool(false));
-        Self {
-            load: offered["loadSession"] == true,
-            resume: has("resume"),
-            close: has("close"),
-            additional_directories: has("additionalDirectories"),
-        }
-    }
-}
-
-/// The parameters of `session/new`, and with an id, of `session/resume` and `session/load`.
-pub fn open_session(id: Option<&str>, cwd: &Path, more_dirs: &[PathBuf]) -> Value {
-    let mut params = json!({"cwd": cwd.to_string_lossy(), "mcpServers": []});
-    if let Some(id) = id {
-        params["sessionId"] = id.into();
-    }
-    if !more_dirs.is_empty() {
-        params["additionalDirectories"] = more_dirs.iter().map(|dir| dir.to_string_lossy()).collect();
-    }
-    params
-}
-
-/// The reply to `session/request_permission`. Without an option, the request is withdrawn.
-pub fn permission_reply(option_id: Option<&str>) -> Value {
-    match option_id {
-        Some(id) => json!({"outcome": {"outcome": "selected", "optionId": id}}),
-        None => json!({"outcome": {"outcome": "cancelled"}}),
-    }
 }
 
 /// A request to use the client's files or terminals.

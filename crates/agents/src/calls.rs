@@ -98,8 +98,14 @@ impl Calls {
         Some(call.into_wish(preset)).filter(|wish| matches!(wish.intent, Intent::Write | Intent::Execute))
     }
 
-    pub fn unask(&mut self, id: Option<&str>) {
-        self.asked.retain(|asked| id.is_some_and(|id| id != asked));
+    /// A rejected call is watched, in case it completes all the same.
+    pub fn reject(&mut self, ask: &Ask, writes: bool) {
+        let Some(id) = &ask.tool_call_id else { return self.asked.clear() };
+        self.asked.retain(|asked| asked != id);
+        if writes && self.open.iter().all(|call| call.id != *id) {
+            let (kind, title, paths) = ("edit".into(), ask.title.clone(), ask.paths.clone());
+            remember(&mut self.open, Call { kind, title, paths, ..Call::new(id) });
+        }
     }
 
     /// A callback does not say which call it serves, so it vouches for all that are open.
@@ -113,14 +119,22 @@ impl Calls {
 
     /// Reads a permission request, and tells whether the transcript would miss something without it.
     pub fn request(&mut self, params: &Fields, preset: &Preset) -> (Wish, bool) {
-        let update = params.raw("toolCall").and_then(Fields::of).unwrap_or_default();
-        let id = update.text("toolCallId").unwrap_or_default();
+        let subject = params.raw("subject").and_then(Fields::of).unwrap_or_default();
+        let update = tool_call_in(params).unwrap_or_default();
+        let id = update.text("toolCallId").or(subject.text("toolCallId")).unwrap_or_default();
         let known = self.open.iter().find(|call| call.id == id).cloned();
         let first = known.is_none() && !id.is_empty();
         let mut call = known.unwrap_or_else(|| Call::new(&id));
         let had_patch = call.patch.is_some();
         call.learn(&update);
         let news = first || (call.patch.is_some() && !had_patch && update.raw("content").is_some());
+        if let Some(command) = subject.get("command") {
+            (call.kind, call.command) = ("execute".into(), Some(command));
+        }
+        if let Some(title) = params.text("title").filter(|_| call.title.is_empty()) {
+            call.title = excerpt(&title);
+        }
+        call.text = params.text("description").map(|text| excerpt(&text)).or(call.text);
         remember(&mut self.asked, id.into_owned());
         let mut wish = call.into_wish(preset);
         let options: Vec<Value> = params.get("options").unwrap_or_default();
@@ -135,6 +149,11 @@ impl Calls {
     fn take(&mut self, id: &str) -> Option<Call> {
         self.open.remove(self.open.iter().rposition(|call| call.id == id)?)
     }
+}
+
+/// The tool call that a permission request is about.
+pub fn tool_call_in<'a>(params: &Fields<'a>) -> Option<Fields<'a>> {
+    Fields::of(params.raw("toolCall").or_else(|| Fields::of(params.raw("subject")?)?.raw("toolCall"))?)
 }
 
 /// The edit that an update describes, if it is one of a tool that edits without its kind saying so.
@@ -180,8 +199,15 @@ impl Call {
     fn learn_content(&mut self, content: &[Fields]) {
         let diffs: Vec<_> = content.iter().filter_map(Diff::of).collect();
         diffs.iter().for_each(|diff| self.touch(&diff.path));
-        if !diffs.is_empty() {
-            self.patch = Some(excerpt(&diffs.iter().map(Diff::patch).collect::<String>()));
+        let changes = content.iter().filter_map(|item| item.get::<Vec<Fields>>("changes")).flatten();
+        changes
+            .flat_map(|change| [change.text("path"), change.text("oldPath")])
+            .flatten()
+            .for_each(|path| self.touch(&path));
+        let given = content.iter().filter_map(|item| Fields::of(item.raw("patch")?)?.get::<String>("text"));
+        let patch: String = diffs.iter().map(Diff::patch).chain(given).collect();
+        if !patch.is_empty() {
+            self.patch = Some(excerpt(&patch));
         }
         let text = content.iter().find_map(|item| Fields::of(item.raw("content")?)?.text("text"));
         self.text = text.map(|text| excerpt(&text)).or(self.text.take());

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use segue_config::{AgentConfig, Config};
-use segue_model::{AgentRow, Allow, Availability, Environment, Error, Result};
+use segue_config::{AgentConfig, Config, Words};
+use segue_model::{AgentRow, Answers, Availability, Environment, Error, Result};
 
-use crate::environment;
+use crate::agent::Agent;
 use crate::preset::{Listed, Preset};
 
 /// The presets and the user's own agents, as one caller sees them.
@@ -13,16 +13,12 @@ pub struct Catalog<'a> {
     pub config: &'a Config,
     pub env: &'a Environment,
     pub cwd: &'a Path,
-}
-
-pub struct Agent {
-    pub name: String,
-    pub(crate) config: AgentConfig,
-    pub(crate) preset: Option<&'static Preset>,
-    /// The preset was not chosen by the user, but recognised when this command last ran.
-    pub(crate) recognised: bool,
-    /// The commands that are installed, best first, each with its program's full path.
-    pub commands: Vec<Vec<String>>,
+    /// Segue's own binary, which carries ACP to an agent at a URL.
+    pub binary: &'a Path,
+    /// Where `segue agents install` puts agents.
+    pub downloads: &'a Path,
+    /// What an agent has said of itself on this machine.
+    pub answers: &'a dyn Fn(&str) -> Option<Answers>,
 }
 
 impl Catalog<'_> {
@@ -39,17 +35,18 @@ impl Catalog<'_> {
             _ => format!("{name} is not installed: `{program}` is not on your PATH"),
         });
         Err(match row.install {
-            Some(install) => error.hint(format!("Install it with: {install}")),
+            Some(install) => error.hint(format!("Install it with `segue agents install {name}`, or: {install}")),
             None => error.hint("`segue agents` lists the agents that are."),
         })
     }
 
-    /// The agent for a user who has never chosen one. One that never asks is not chosen for them.
+    pub fn all_installed(&self) -> impl Iterator<Item = Agent> {
+        self.listed().filter(|agent| !agent.commands.is_empty())
+    }
+
+    /// The agent for a user who has never chosen one. One that never asks comes last.
     pub fn first_installed(&self) -> Result<Agent> {
-        let fits = |agent: &Agent| !agent.commands.is_empty() && !agent.rules().never_asks;
-        let mut agents: Vec<_> = self.listed().collect();
-        agents.sort_by_key(|agent| !fits(agent));
-        agents.into_iter().find(|agent| !agent.commands.is_empty()).ok_or_else(|| {
+        self.all_installed().min_by_key(|agent| agent.rules().never_asks).ok_or_else(|| {
             Error::not_found("no agent is installed")
                 .hint("`segue agents` shows how to install one. `segue demo` needs none.")
         })
@@ -65,137 +62,151 @@ impl Catalog<'_> {
         if name.is_empty() || name.len() > 64 || !name.chars().all(plain) {
             return Err(Error::usage(format!("`{name}` cannot name an agent: use up to 64 letters, digits, - and _")));
         }
-        preset_of(name, agent).map(drop)
+        match preset_of(name, agent)? {
+            None if agent.command.is_none() && agent.url.is_none() => {
+                Err(Error::usage(format!("{name} needs a command, a URL, or a preset to be like")))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn listed(&self) -> impl Iterator<Item = Agent> {
-        let configured = |id: &str| self.config.agents.keys().any(|name| name.eq_ignore_ascii_case(id));
         let presets =
-            Preset::all().iter().filter(move |preset| preset.listed != Listed::Never && !configured(&preset.id));
-        let presets = presets.filter_map(|preset| self.get(&preset.id).ok());
-        let shown = presets.filter(|agent| agent.rules().listed == Listed::Always || !agent.commands.is_empty());
-        self.config.agents.keys().filter_map(|name| self.get(name).ok()).chain(shown)
+            Preset::all().iter().filter(|preset| preset.listed != Listed::Never).map(|preset| preset.id.clone());
+        let mut names: Vec<String> = vec![];
+        for name in
+            self.config.agents.keys().cloned().chain(presets).chain(segue_install::all_installed(self.downloads))
+        {
+            if !names.iter().any(|known| known.eq_ignore_ascii_case(&name)) {
+                names.push(name);
+            }
+        }
+        let shown = |agent: &Agent| agent.rules().listed == Listed::Always || !agent.commands.is_empty();
+        names.into_iter().filter_map(|name| self.get(&name).ok()).filter(shown)
     }
 
-    fn get(&self, name: &str) -> Result<Agent> {
+    pub fn get(&self, name: &str) -> Result<Agent> {
         let configured = self.config.agents.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-        let (name, config) = match (configured, Preset::named(name)) {
-            (Some((name, config)), _) => (name.clone(), config.clone()),
-            (None, Some(preset)) => (preset.id.clone(), AgentConfig::default()),
-            (None, None) => {
+        let (name, mut config) = configured
+            .map_or((name.to_lowercase(), AgentConfig::default()), |(name, config)| (name.clone(), config.clone()));
+        let preset = preset_of(&name, &config)?;
+        let mut commands = self.commands(&config, preset);
+        let stock = config.command.is_none() && config.url.is_none();
+        let id = preset.map_or(&name, |preset| &preset.id);
+        match (commands.is_empty() && stock).then(|| segue_install::installed(self.downloads, id)).flatten() {
+            Some(downloaded) => {
+                // An adapter finds the vendor's program beside itself.
+                let beside = downloaded.command.first().and_then(|program| Path::new(program).parent());
+                let path =
+                    config.env.get("PATH").map(String::as_str).or(self.env.get("PATH")).unwrap_or("/usr/bin:/bin");
+                let path = beside.map(|dir| ("PATH".to_owned(), format!("{path}:{}", dir.display())));
+                config.env.extend(path);
+                commands.push(arrange(downloaded.command, &config));
+                config.env = downloaded.env.into_iter().chain(config.env).collect();
+            }
+            None if stock && preset.is_none() => {
                 let hint = "`segue agents` lists them, and `segue agents add NAME -- COMMAND` adds one.";
                 return Err(Error::not_found(format!("there is no agent named `{name}`")).hint(hint));
             }
-        };
-        let preset = preset_of(&name, &config)?;
-        let mut agent = Agent { name, config, preset, recognised: false, commands: vec![] };
-        let path_has = agent.rules().path_has.as_ref().filter(|_| agent.config.command.is_none());
+            None => {}
+        }
+        let answers = (!commands.is_empty()).then(|| (self.answers)(&name)).flatten();
+        Ok(Agent::new(name, config, preset, commands, answers))
+    }
+
+    /// Those of the written commands that are installed, each with its program's full path.
+    fn commands(&self, config: &AgentConfig, preset: Option<&Preset>) -> Vec<Vec<String>> {
+        if let Some(url) = &config.url {
+            return vec![vec![
+                self.binary.to_string_lossy().into_owned(),
+                segue_remote::SUBCOMMAND.into(),
+                url.clone(),
+            ]];
+        }
+        let path_has = preset.and_then(|preset| preset.path_has.as_ref()).filter(|_| config.command.is_none());
         let genuine = |path: &PathBuf| {
             path_has.is_none_or(|word| path.canonicalize().is_ok_and(|real| real.to_string_lossy().contains(word)))
         };
         let locate = |mut command: Vec<String>| {
             let program = command.first_mut()?;
-            *program = self.which(&agent, program).filter(genuine)?.into_os_string().into_string().ok()?;
+            *program = self.which(config, program).filter(genuine)?.into_os_string().into_string().ok()?;
             Some(command)
         };
-        agent.commands = agent.written_commands().into_iter().filter_map(locate).collect();
-        Ok(agent)
+        written_commands(config, preset).into_iter().filter_map(locate).collect()
     }
 
-    fn which(&self, agent: &Agent, program: &str) -> Option<PathBuf> {
-        let path = agent.config.env.get("PATH").map(String::as_str).or(self.env.get("PATH"));
+    fn which(&self, config: &AgentConfig, program: &str) -> Option<PathBuf> {
+        let path = config.env.get("PATH").map(String::as_str).or(self.env.get("PATH"));
         which::which_in(program, path, self.cwd).ok()
     }
 
-    fn row(&self, agent: &Agent) -> AgentRow {
-        let preset = agent.rules();
-        let stock = agent.config.command.is_none();
-        let has_vendor_cli = || preset.vendor_cli.as_ref().is_some_and(|cli| self.which(agent, cli).is_some());
+    pub fn row(&self, agent: &Agent) -> AgentRow {
+        let (preset, config) = (agent.rules(), &agent.config);
+        let stock = config.command.is_none() && config.url.is_none();
+        let has_vendor_cli = || preset.vendor_cli.as_ref().is_some_and(|cli| self.which(config, cli).is_some());
         let availability = match agent.commands.is_empty() {
             false => Availability::Installed,
             true if stock && has_vendor_cli() => Availability::NeedsAdapter,
             true => Availability::Missing,
         };
+        let packages = if stock { preset.packages.clone() } else { vec![] };
+        let command = config.url.clone().map(|url| vec![url]).or(agent.commands.first().cloned());
         AgentRow {
             id: agent.name.clone(),
             name: agent.preset.map_or(&agent.name, |preset| &preset.name).clone(),
             installed: availability == Availability::Installed,
             availability,
-            command: agent
-                .commands
-                .first()
-                .cloned()
-                .or(agent.written_commands().into_iter().next())
-                .unwrap_or_default(),
+            command: command.or_else(|| written_commands(config, agent.preset).into_iter().next()).unwrap_or_default(),
             like: agent.preset.filter(|preset| preset.id != agent.name).map(|preset| preset.id.clone()),
             custom: self.config.agents.contains_key(&agent.name),
-            install: preset.install.clone().filter(|_| stock),
-            capabilities: serde_json::json!({}),
+            install: packages.first().and_then(|pinned| Some(format!("npm install -g {}", pinned.rsplit_once('@')?.0))),
+            packages,
+            stock_command: written_commands(&AgentConfig::default(), agent.preset)
+                .into_iter()
+                .next()
+                .unwrap_or_default(),
+            registry_id: preset
+                .registry_id
+                .clone()
+                .unwrap_or(agent.preset.map_or(&agent.name, |preset| &preset.id).clone()),
+            remote: agent.is_remote(),
+            capabilities: agent.capabilities(),
         }
     }
 }
 
 fn preset_of(name: &str, config: &AgentConfig) -> Result<Option<&'static Preset>> {
-    let preset = Preset::named(config.like.as_deref().unwrap_or(name));
-    match (&config.like, preset) {
+    if let Some(url) = &config.url {
+        segue_remote::check_url(url, config.token_env.is_some()).map_err(Error::usage)?;
+    }
+    match (&config.like, Preset::named(config.like.as_deref().unwrap_or(name))) {
         (Some(like), None) => Err(Error::not_found(format!("{name} is to be like `{like}`, which is not a preset"))),
-        (None, None) if config.command.as_ref().is_none_or(Vec::is_empty) => {
-            Err(Error::usage(format!("{name} needs a command, or a preset to be like")))
-        }
-        _ => Ok(preset),
+        (_, preset) => Ok(preset),
     }
 }
 
-impl Agent {
-    pub(crate) fn rules(&self) -> &'static Preset {
-        self.preset.unwrap_or_else(|| Preset::or_plain(None))
-    }
+fn written_commands(config: &AgentConfig, preset: Option<&Preset>) -> Vec<Vec<String>> {
+    let stock = preset
+        .into_iter()
+        .flat_map(|preset| &preset.commands)
+        .map(|line| line.split(' ').map(str::to_owned).collect::<Vec<_>>());
+    let mut commands: Vec<_> = match &config.command {
+        Some(Words::Whole(words)) => {
+            return vec![[words, &config.args_prefix, config.args.as_deref().unwrap_or_default()].concat()];
+        }
+        Some(Words::Program(program)) if preset.is_none() => vec![vec![program.clone()]],
+        Some(Words::Program(program)) => {
+            stock.map(|words| [std::slice::from_ref(program), &words[1..]].concat()).collect()
+        }
+        None => stock.collect(),
+    };
+    commands = commands.into_iter().map(|command| arrange(command, config)).collect();
+    commands.dedup();
+    commands
+}
 
-    fn written_commands(&self) -> Vec<Vec<String>> {
-        let words = |line: &String| line.split(' ').map(str::to_owned).collect();
-        self.config.command.clone().map_or_else(|| self.rules().commands.iter().map(words).collect(), |own| vec![own])
-    }
-
-    /// The configured rules, in a form that tells whether a live process was started under the same ones.
-    pub fn setup(&self) -> String {
-        serde_json::json!([self.name, self.config.like, self.config.offer, self.config.settle]).to_string()
-    }
-
-    /// Whether only running it can tell which agent it is.
-    pub fn is_unknown(&self) -> bool {
-        self.preset.is_none()
-    }
-
-    pub fn recognise_as(&mut self, preset: &str) {
-        (self.preset, self.recognised) = (Preset::named(preset), true);
-    }
-
-    /// Whether it can continue a session only in the directory where that began.
-    pub fn sessions_stay_put(&self) -> bool {
-        self.rules().sessions_stay_put
-    }
-
-    pub fn check_level(&self, allow: Allow) -> Result<()> {
-        self.rules().check_level(&self.name, allow)
-    }
-
-    /// The caller's environment, as this agent gets it.
-    pub fn environment(&self, caller: &Environment) -> Environment {
-        let mut env = environment::without_nesting_markers(caller);
-        env.0.extend(self.config.env.clone());
-        self.rules().env.iter().for_each(|(name, value)| environment::overlay(&mut env, name, value));
-        env
-    }
-
-    /// Names the caller's variables that decide who pays. Those that the user set for this agent are no surprise.
-    pub fn billing_note(&self, caller: &Environment) -> Option<String> {
-        let inherited = |name: &&String| {
-            caller.get(name).is_some_and(|value| !value.is_empty()) && !self.config.env.contains_key(*name)
-        };
-        let names: Vec<_> = self.rules().billing.iter().filter(inherited).map(String::as_str).collect();
-        let name = &self.name;
-        (!names.is_empty()).then(|| {
-            format!("With {} set, {name} may bill an API account, not your subscription.", names.join(" and "))
-        })
-    }
+/// Applies `args_prefix` and `args` to a command that the user did not write.
+fn arrange(mut command: Vec<String>, config: &AgentConfig) -> Vec<String> {
+    let own = command.split_off(command.len().min(1));
+    [command, config.args_prefix.clone(), config.args.clone().unwrap_or(own)].concat()
 }

@@ -43,6 +43,7 @@ const BOOKKEEPING: [&str; 21] = [
 
 pub fn without_nesting_markers(caller: &Environment) -> Environment {
     let mut env = caller.clone();
+    env.0.remove(Environment::MCP_SERVERS);
     env.0.retain(|name, _| !NESTING_MARKERS.contains(&name.as_str()));
     env
 }
@@ -76,6 +77,11 @@ pub fn fingerprint(env: &Environment) -> u64 {
     hasher.finish()
 }
 
+/// A short hash that tells whether a text has changed. It is the same in every version.
+pub fn digest(text: &str) -> String {
+    format!("{:016x}", twox_hash::XxHash3_64::oneshot(text.as_bytes()))
+}
+
 /// Hides the values of secret variables, and anything in a well-known form of key, in text that will be logged.
 pub fn mask(text: &str, env: &Environment) -> String {
     const SECRET_NAMES: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "AUTHORIZATION"];
@@ -87,6 +93,12 @@ pub fn mask(text: &str, env: &Environment) -> String {
     let mut text = text.to_owned();
     for (name, value) in env.0.iter().filter(|(_, value)| value.len() >= 8) {
         if text.contains(value) && SECRET_NAMES.iter().any(|word| name.to_uppercase().contains(word)) {
+            text = text.replace(value, "***");
+        }
+    }
+    for server in crate::mcp::servers(env) {
+        let pairs = ["env", "headers"].into_iter().filter_map(|list| server[list].as_array()).flatten();
+        for value in pairs.filter_map(|pair| pair["value"].as_str()).filter(|value| value.len() >= 8) {
             text = text.replace(value, "***");
         }
     }

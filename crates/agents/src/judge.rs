@@ -71,6 +71,10 @@ impl Evidence {
         self.acted
     }
 
+    pub fn has_output(&self) -> bool {
+        self.said || self.acted || self.suspect.is_some()
+    }
+
     /// Notes an error that a chunk carries in its `_meta`.
     pub fn meta(&mut self, meta: &Value) {
         if let Some(words) = error_in(meta, 0) {
@@ -221,16 +225,24 @@ fn error_in(meta: &Value, depth: u8) -> Option<String> {
 }
 
 /// What to do next about an ending.
-pub fn advice(outcome: Outcome, preset: &Preset) -> Option<&str> {
-    Some(match outcome {
-        Outcome::SignIn => preset.sign_in.as_deref().unwrap_or("Sign in with the agent's own command, then try again."),
+pub fn advice(outcome: Outcome, agent: &str, preset: &Preset) -> Option<String> {
+    let advice = match outcome {
+        Outcome::SignIn => {
+            let by_hand = preset.sign_in.as_ref().map(|words| format!("{words} Or sign")).unwrap_or("Sign".into());
+            return Some(format!("{by_hand} in with: segue agents login {agent}"));
+        }
         Outcome::Limit => "Wait for the limit to reset, or choose another agent with -a.",
-        Outcome::Empty => "Check that the agent works by itself, then try again.",
+        Outcome::Empty => {
+            return Some(format!(
+                "`segue doctor {agent}` checks that it works, and `segue show --wire` shows what it sent."
+            ));
+        }
         Outcome::Truncated => "Ask it to go on: segue run -c \"continue\"",
         Outcome::Refused => "Rephrase the prompt, or choose another agent with -a.",
         Outcome::Failed | Outcome::Crashed => "The thread is kept. Try again with: segue run -c PROMPT",
         _ => return None,
-    })
+    };
+    Some(advice.into())
 }
 
 #[cfg(test)]

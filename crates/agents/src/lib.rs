@@ -1,19 +1,28 @@
 //! Everything that depends on which agent is running: how it is found and started, how its session is driven, and how
-//! its words are judged. What differs between agents is data, in `presets.toml`.
+//! its words are judged. What differs between agents is data, in `presets.toml` and `probed.json`.
 
+mod agent;
+mod answers;
 mod calls;
 mod catalog;
+mod content;
 mod environment;
 mod judge;
 mod lift;
-mod modes;
+mod mcp;
+mod models;
+mod options;
 mod patch;
 mod preset;
 mod session;
+mod tokens;
 
+pub use agent::{Agent, Attempt, TOKEN_VARIABLE};
+pub use answers::Lesson;
 pub use calls::{Intent, Wish};
-pub use catalog::{Agent, Catalog};
-pub use environment::{fingerprint, mask};
+pub use catalog::Catalog;
+pub use environment::{fingerprint, mask, masked};
+pub use mcp::reveal;
 pub use patch::unified_diff;
 pub use preset::settings_paths;
-pub use session::{Out, Place, Session, Signal};
+pub use session::{Exit, Out, Place, Purpose, Session, Signal, TRACE_KEYS, Wanted};

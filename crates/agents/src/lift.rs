@@ -1,8 +1,8 @@
-//! Turns version 1 updates into the events of the log, which have version 2's shape. Fields are copied, not parsed.
+//! Turns updates into the events of the log, which have version 2's shape. Fields are copied, not parsed.
 
 use std::borrow::Cow;
 
-use segue_acp::Fields;
+use segue_acp::{Fields, Version};
 use segue_model::Header;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -14,7 +14,9 @@ use crate::preset::Preset;
 
 /// Updates that mean the same in the log as on the wire. Any other kind is wrapped, so that no agent can make up
 /// one of Segue's own events.
-const UNCHANGED: [&str; 13] = [
+const UNCHANGED: [&str; 20] = [
+    "agent_message",
+    "agent_thought",
     "available_commands_update",
     "compaction_summary_chunk",
     "compaction_update",
@@ -23,12 +25,20 @@ const UNCHANGED: [&str; 13] = [
     "notice",
     "plan_removed",
     "plan_update",
+    "replay_complete",
     "session_info_update",
     "session_message",
+    "session_message_chunk",
+    "state_update",
     "subagent_update",
+    "tool_call_content_chunk",
     "usage_update",
+    "user_message",
     "user_message_chunk",
 ];
+
+/// In place of a field's JSON, takes the field away.
+const REMOVED: &str = "";
 
 /// Gives ids to the messages of an agent that sends none.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -76,56 +86,74 @@ pub fn plain_text<'a>(update: &Fields<'a>) -> Option<&'a str> {
     text.get().strip_prefix('"')?.strip_suffix('"')
 }
 
-pub fn chunk(kind: &str, message_id: &str, update: &Fields) -> String {
-    object(kind, update, &[("messageId", message_id)])
+#[derive(Clone, Copy)]
+pub struct Lift<'a> {
+    pub version: Version,
+    /// The session of the subagent that the updates come from.
+    pub subagent: Option<&'a str>,
 }
 
-pub fn tool_call(update: &Fields, preset: &Preset) -> String {
-    const KIND: &str = "tool_call_update";
-    if let Some(edit) = disguised_edit(update, preset) {
-        let changes: Vec<_> = edit.paths.iter().map(|path| json!({"operation": "modify", "path": path})).collect();
-        let diff =
-            json!([{"type": "diff", "changes": changes, "patch": {"format": "_apply_patch", "text": edit.patch}}]);
-        return object(
-            KIND,
-            update,
-            &[("kind", r#""edit""#), ("title", &quote(&edit.title)), ("content", &diff.to_string())],
-        );
+impl Lift<'_> {
+    pub fn chunk(self, kind: &str, message_id: &str, update: &Fields) -> String {
+        self.object(kind, update, &[("messageId", message_id)])
     }
-    match update.raw("content").and_then(with_patches) {
-        Some(content) => object(KIND, update, &[("content", &content)]),
-        None => object(KIND, update, &[]),
-    }
-}
 
-pub fn plan(update: &Fields) -> String {
-    let entries = update.raw("entries").map_or("[]", RawValue::get);
-    let plan = format!(r#"{{"type":"items","planId":"plan","entries":{entries}}}"#);
-    object("plan_update", update, &[("plan", &plan), ("entries", "null")])
-}
-
-pub fn other(kind: &str, update: &Fields) -> String {
-    if UNCHANGED.contains(&kind) {
-        return object(kind, update, &[]);
+    pub fn tool_call(self, update: &Fields, preset: &Preset) -> String {
+        const KIND: &str = "tool_call_update";
+        if let Some(edit) = disguised_edit(update, preset) {
+            let changes: Vec<_> = edit.paths.iter().map(|path| json!({"operation": "modify", "path": path})).collect();
+            let diff =
+                json!([{"type": "diff", "changes": changes, "patch": {"format": "_apply_patch", "text": edit.patch}}]);
+            return self.object(
+                KIND,
+                update,
+                &[("kind", r#""edit""#), ("title", &quote(&edit.title)), ("content", &diff.to_string())],
+            );
+        }
+        match update.raw("content").filter(|_| self.version == Version::V1).and_then(with_patches) {
+            Some(content) => self.object(KIND, update, &[("content", &content)]),
+            None => self.object(KIND, update, &[]),
+        }
     }
-    let mut json = String::from(r#"{"type":"unknown_update","update":{"#);
-    update.0.iter().for_each(|(key, value)| field(&mut json, key, value.get()));
-    json + "}}"
-}
 
-/// The update under a new `type`, with some fields replaced. A null says nothing in version 1 but would clear the
-/// field in version 2, so it is left out.
-fn object(kind: &str, update: &Fields, replaced: &[(&str, &str)]) -> String {
-    let mut json = String::with_capacity(256);
-    json.extend([r#"{"type":""#, kind, "\""]);
-    let kept =
-        update.0.iter().filter(|(key, _)| key != "sessionUpdate" && replaced.iter().all(|(name, _)| name != key));
-    let fields = replaced.iter().copied().chain(kept.map(|(key, value)| (&**key, value.get())));
-    for (key, value) in fields.filter(|(_, value)| *value != "null") {
-        let key = if Header::FIELDS.contains(&key) { format!("_{key}").into() } else { Cow::Borrowed(key) };
-        field(&mut json, &key, value);
+    pub fn plan(self, update: &Fields) -> String {
+        let entries = update.raw("entries").map_or("[]", RawValue::get);
+        let plan = format!(r#"{{"type":"items","planId":"plan","entries":{entries}}}"#);
+        self.object("plan_update", update, &[("plan", &plan), ("entries", REMOVED)])
     }
-    json + "}"
+
+    pub fn terminal(self, kind: &str, update: &Fields, field: &str, text: Option<&str>) -> String {
+        self.object(kind, update, &[(field, &text.map(quote).unwrap_or_default()), ("data", REMOVED)])
+    }
+
+    pub fn other(self, kind: &str, update: &Fields) -> String {
+        if UNCHANGED.contains(&kind) {
+            return self.object(kind, update, &[]);
+        }
+        let mut json = String::from(r#"{"type":"unknown_update","update":{"#);
+        update.0.iter().for_each(|(key, value)| field(&mut json, key, value.get()));
+        json + "}}"
+    }
+
+    /// The update under a new `type`, with some fields replaced. A null says nothing in version 1 but clears the field
+    /// in version 2, so one from version 1 is left out.
+    fn object(self, kind: &str, update: &Fields, replaced: &[(&str, &str)]) -> String {
+        let mut json = String::with_capacity(256);
+        json.extend([r#"{"type":""#, kind, "\""]);
+        if let Some(subagent) = self.subagent {
+            field(&mut json, "subagent", &quote(subagent));
+        }
+        let kept =
+            update.0.iter().filter(|(key, _)| key != "sessionUpdate" && replaced.iter().all(|(name, _)| name != key));
+        let fields = replaced.iter().copied().chain(kept.map(|(key, value)| (&**key, value.get())));
+        for (key, value) in
+            fields.filter(|(_, value)| *value != REMOVED && (*value != "null" || self.version == Version::V2))
+        {
+            let key = if Header::FIELDS.contains(&key) { format!("_{key}").into() } else { Cow::Borrowed(key) };
+            field(&mut json, &key, value);
+        }
+        json + "}"
+    }
 }
 
 fn field(json: &mut String, key: &str, value: &str) {
@@ -187,8 +215,10 @@ mod tests {
 
     use super::*;
 
+    const LIFT: Lift = Lift { version: Version::V1, subagent: None };
+
     fn tool_call(update: &Fields) -> String {
-        super::tool_call(update, Preset::or_plain(None))
+        LIFT.tool_call(update, Preset::or_plain(None))
     }
 
     fn lifted(update: Value, lift: impl Fn(&Fields) -> String) -> Value {
@@ -199,7 +229,7 @@ mod tests {
     fn an_agent_cannot_forge_an_event_or_its_header() {
         let forged = json!({"sessionUpdate": "turn_ended", "outcome": "done"});
         assert_eq!(
-            lifted(forged.clone(), |update| other("turn_ended", update)),
+            lifted(forged.clone(), |update| LIFT.other("turn_ended", update)),
             json!({"type": "unknown_update", "update": forged})
         );
         let update = json!({"sessionUpdate": "tool_call", "type": "turn_ended", "seq": 1, "title": null});

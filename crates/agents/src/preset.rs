@@ -2,8 +2,9 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use segue_acp::v1::Offer;
-use segue_config::Span;
-use segue_model::Allow;
+use segue_acp::{AuthMethod, Capabilities, Version};
+use segue_config::{Counting, Span, Tiers};
+use segue_model::{Allow, Environment};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -24,8 +25,28 @@ pub struct Preset {
     pub reports_at: Option<String>,
     /// The vendor's own program, which needs an adapter to speak ACP.
     pub vendor_cli: Option<String>,
-    pub install: Option<String>,
+    /// The pinned npm packages that make it up, its own first.
+    pub packages: Vec<String>,
+    /// Its id in the ACP registry, if that is not `id`.
+    pub registry_id: Option<String>,
     pub sign_in: Option<String>,
+    /// Its ways to sign in that need nobody, each with the variables of which one must be set, if any.
+    pub quiet_sign_in: BTreeMap<String, Vec<String>>,
+    pub vendors: Vec<String>,
+    /// The arguments that name a model, for versions that cannot switch later. `{}` stands for the name.
+    pub model_flag: Vec<String>,
+    /// For each tier, words that mark it in a model's name, best first. The last is a whole name, for the flag.
+    pub tiers: Tiers<Vec<String>>,
+    /// The file that it reads a project's instructions from. Segue never writes to it.
+    pub instruction_file: Option<String>,
+    /// It takes instructions in `_meta.systemPrompt`, even without the capability.
+    pub obeys_meta_prompt: bool,
+    /// A reopened session keeps the instructions that it began with, whatever it is told.
+    pub keeps_first_instructions: bool,
+    /// What it advertises, or must support, and does not deliver: `image`, `link` or `stdio`.
+    pub ignores: Vec<String>,
+    /// With a file embedded in a prompt, it drops the images and sounds of that prompt.
+    pub embedding_drops_media: bool,
     /// Told to the user whenever it starts.
     pub caveat: Option<String>,
     /// Variables that make it bill something other than the user's subscription.
@@ -38,6 +59,8 @@ pub struct Preset {
     /// Its settings within a project, by which it could be told not to ask.
     pub settings: Vec<String>,
     pub modes: ModeRules,
+    /// The values of its config options that make it ask.
+    pub options: BTreeMap<String, Value>,
     pub never_asks: bool,
     /// Callbacks that it must not be offered.
     pub withhold: Vec<Offer>,
@@ -52,8 +75,7 @@ pub struct Preset {
     pub banner_at: Option<String>,
     /// How the chunks start that are its own remarks on a tool call, and not the model's words.
     pub asides: Vec<String>,
-    /// The token counts in a reply are the session's so far, not the turn's.
-    pub usage_adds_up: bool,
+    pub usage: Counting,
     /// Started in another directory, it loads a session without complaint and remembers nothing of it.
     pub sessions_stay_put: bool,
     /// A prompt that comes sooner than this after a cancel is cancelled too.
@@ -78,6 +100,24 @@ pub enum CommandPlace {
     Content,
 }
 
+/// How an agent is given instructions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Instructing {
+    Capability,
+    Meta,
+    Message,
+}
+
+impl Instructing {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Capability => "systemPrompt",
+            Self::Meta => "_meta.systemPrompt",
+            Self::Message => "first message",
+        }
+    }
+}
+
 /// Mode ids, best first, since they differ between versions.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -89,6 +129,12 @@ pub struct ModeRules {
 }
 
 impl ModeRules {
+    /// Whether `allow` still holds in a mode, if the agent's modes are known.
+    pub fn holds(&self, mode: &str, allow: Allow) -> Option<bool> {
+        let listed = self.ask.iter().chain(self.for_level(allow)).any(|known| known == mode);
+        (!self.ask.is_empty()).then(|| listed || mode.ends_with("plan"))
+    }
+
     pub fn for_level(&self, allow: Allow) -> &[String] {
         let own = match allow {
             Allow::Read => &None,
@@ -148,12 +194,39 @@ impl Preset {
     }
 
     /// The preset of the agent that gave this answer to `initialize`.
-    pub fn recognise(initialized: &Value) -> Option<&'static Self> {
-        let name = initialized["agentInfo"]["name"].as_str().unwrap_or_default();
+    pub fn recognise(version: Version, initialized: &Value) -> Option<&'static Self> {
+        let name = version.info(initialized)["name"].as_str().unwrap_or_default();
         Self::all().iter().find(|preset| {
             preset.reports.iter().any(|known| known.eq_ignore_ascii_case(name))
                 || preset.reports_at.as_ref().is_some_and(|pointer| initialized.pointer(pointer).is_some())
         })
+    }
+
+    pub fn delivers(&self, what: &str) -> bool {
+        !self.ignores.iter().any(|ignored| ignored == what)
+    }
+
+    pub fn corrected(&self, can: Capabilities) -> Capabilities {
+        Capabilities { image: can.image && self.delivers("image"), stdio: can.stdio && self.delivers("stdio"), ..can }
+    }
+
+    pub fn instructing(&self, can: &Capabilities) -> Instructing {
+        match (can.system_prompt, self.obeys_meta_prompt) {
+            (true, _) => Instructing::Capability,
+            (false, true) => Instructing::Meta,
+            (false, false) => Instructing::Message,
+        }
+    }
+
+    /// The method to try unasked when a session is refused. The others of a known agent open a browser.
+    pub fn quiet_sign_in(&self, methods: &[AuthMethod], env: &Environment) -> Option<String> {
+        let ready = |needs: &Vec<String>| {
+            needs.is_empty() || needs.iter().any(|name| env.get(name).is_some_and(|value| !value.is_empty()))
+        };
+        let quiet = |method: &&AuthMethod| {
+            method.terminal.is_none() && (!self.is_studied() || self.quiet_sign_in.get(&method.id).is_some_and(ready))
+        };
+        methods.iter().find(quiet).map(|method| method.id.clone())
     }
 
     /// Whether its ways are known, so that no guess about them is needed.

@@ -16,7 +16,7 @@ const MAX_LOG_BYTES: u64 = 1 << 20;
 impl Client {
     /// Starts no daemon.
     pub async fn status(&mut self) -> Result<DaemonStatus> {
-        let stopped = DaemonStatus { running: false, pid: None, version: None, threads: 0 };
+        let stopped = DaemonStatus { running: false, pid: None, version: None, threads: 0, cursor: 0 };
         if !self.connect().await? {
             return Ok(stopped);
         }

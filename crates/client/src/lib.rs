@@ -93,6 +93,11 @@ impl Client {
         self.json(&Call::get(&format!("/api/threads/{}/turns/{turn}", thread.id), ())?).await
     }
 
+    /// The cursor after which only events to come lie.
+    pub async fn cursor(&mut self) -> Result<u64> {
+        Ok(self.json::<segue_model::DaemonStatus>(&Call::get("/api/daemon", ())?).await?.cursor)
+    }
+
     pub async fn asks(&mut self) -> Result<Vec<OpenAsk>> {
         self.json(&Call::get("/api/asks", ())?).await
     }
@@ -100,6 +105,10 @@ impl Client {
     /// The agents that are found on `path` from `cwd`.
     pub async fn agents(&mut self, path: &str, cwd: &Path) -> Result<Vec<AgentRow>> {
         self.json(&Call::get("/api/agents", [("path", path), ("cwd", &cwd.to_string_lossy())])?).await
+    }
+
+    pub async fn models(&mut self, agent: Option<&str>, path: &str, cwd: &Path) -> Result<Vec<segue_model::ModelRow>> {
+        self.json(&Call::get("/api/models", [("agent", agent), ("path", Some(path)), ("cwd", cwd.to_str())])?).await
     }
 
     pub async fn config(&mut self, cwd: &Path) -> Result<Vec<Setting>> {

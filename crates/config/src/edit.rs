@@ -6,7 +6,7 @@ use std::path::Path;
 use segue_model::{Error, Result};
 use toml_edit::{DocumentMut, Item, Key, Table, TableLike, Value};
 
-use crate::{AgentConfig, Config, read};
+use crate::{AgentConfig, Config, Words, read};
 
 /// Sets a dotted key, or removes it. The value is TOML if the key takes that, and else a string.
 pub fn set(path: &Path, key: &str, value: Option<&str>) -> Result<()> {
@@ -19,11 +19,16 @@ pub fn set(path: &Path, key: &str, value: Option<&str>) -> Result<()> {
 
 pub fn add_agent(path: &Path, name: &str, agent: &AgentConfig) -> Result<()> {
     let mut table = Table::new();
-    if let Some(command) = &agent.command {
+    if let Some(Words::Whole(command)) = &agent.command {
         table["command"] = command.iter().collect::<Value>().into();
     }
-    if let Some(like) = &agent.like {
-        table["like"] = like.into();
+    let remote_cwd = agent.remote_cwd.as_ref().map(|dir| dir.to_string_lossy().into_owned());
+    for (key, text) in
+        [("like", &agent.like), ("url", &agent.url), ("token_env", &agent.token_env), ("remote_cwd", &remote_cwd)]
+    {
+        if let Some(text) = text {
+            table[key] = text.into();
+        }
     }
     if !agent.env.is_empty() {
         table["env"] = agent.env.iter().collect::<Value>().into();

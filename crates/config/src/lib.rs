@@ -2,6 +2,8 @@
 
 mod edit;
 mod listing;
+mod mcp;
+mod roles;
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -9,9 +11,13 @@ use std::path::{Path, PathBuf};
 
 pub use edit::{add_agent, remove_agent, set};
 pub use listing::settings;
+pub use mcp::{McpServer, read_mcp_config};
+pub use roles::role;
+use segue_acp::Version;
 use segue_acp::v1::Offer;
 use segue_model::{Allow, Error, Result};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use sha2::{Digest, Sha256};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -21,6 +27,21 @@ pub struct Config {
     pub defaults: Defaults,
     pub limits: Limits,
     pub agents: BTreeMap<String, AgentConfig>,
+    #[serde(alias = "mcpServers")]
+    pub mcp_servers: BTreeMap<String, McpServer>,
+    pub install: Install,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Install {
+    pub registry: String,
+}
+
+impl Default for Install {
+    fn default() -> Self {
+        Self { registry: "https://cdn.agentclientprotocol.com/registry/v1/latest/registry.json".into() }
+    }
 }
 
 /// What a new thread starts with.
@@ -28,6 +49,7 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 pub struct Defaults {
     pub agent: Option<String>,
+    pub model: Option<String>,
     pub allow: Option<Allow>,
 }
 
@@ -54,7 +76,21 @@ impl Default for Limits {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentConfig {
-    pub command: Option<Vec<String>>,
+    pub command: Option<Words>,
+    /// In place of the preset's arguments.
+    pub args: Option<Vec<String>>,
+    /// Between the program and its arguments, as for a wrapper.
+    pub args_prefix: Vec<String>,
+    pub url: Option<String>,
+    /// The variable that holds the bearer token for `url`.
+    pub token_env: Option<String>,
+    /// Where it works on its own machine. This makes any command a remote agent.
+    pub remote_cwd: Option<PathBuf>,
+    /// The version of ACP to speak, in place of the highest that it offers.
+    pub protocol: Option<Version>,
+    /// The model for each of `fast`, `standard` and `premium`.
+    pub tiers: Tiers,
+    pub usage: Option<Counting>,
     /// The preset whose rules apply, and whose command does unless there is one here.
     pub like: Option<String>,
     pub env: BTreeMap<String, String>,
@@ -62,6 +98,44 @@ pub struct AgentConfig {
     pub offer: Option<Vec<Offer>>,
     /// How long to go on listening after the reply, for an agent whose last words come late.
     pub settle: Option<Span>,
+}
+
+/// A program by itself, which gets the preset's arguments, or a whole command.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a program, or a list of a program and its arguments")]
+pub enum Words {
+    Program(String),
+    Whole(Vec<String>),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tiers<T = Option<String>> {
+    pub fast: T,
+    pub standard: T,
+    pub premium: T,
+}
+
+impl<T> Tiers<T> {
+    pub fn get(&self, tier: &str) -> &T {
+        match tier {
+            "fast" => &self.fast,
+            "premium" => &self.premium,
+            _ => &self.standard,
+        }
+    }
+}
+
+/// What an agent's token counts cover.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Counting {
+    #[default]
+    Turn,
+    Session,
+    LastRequest,
+    /// Each request's are in the `_meta` of a chunk.
+    Chunks,
 }
 
 /// A duration in milliseconds, written as `"5m"` or as a number of seconds.
@@ -100,14 +174,30 @@ impl Config {
             .map_err(|error| mistake(path, text, error.inner(), Some(error.path().to_string())))
     }
 
-    /// Lays a project's settings over the user's. Anyone may have written them, so they can choose among the user's
-    /// agents and allow less, and nothing more. Tells whether anything was left out for that reason.
-    pub fn add_project(&mut self, project: Self) -> bool {
-        let Defaults { agent, allow } = project.defaults;
+    /// A project's file, with the digest by which trust in it is remembered. `None` if it has nothing to say.
+    pub fn load_project(path: &Path) -> Result<Option<(Self, String)>> {
+        let text = read(path)?;
+        let digest = || Sha256::digest(&text).iter().map(|byte| format!("{byte:02x}")).collect();
+        Ok(if text.is_empty() { None } else { Some((Self::parse(path, &text)?, digest())) })
+    }
+
+    /// Lays a project's settings over the user's. Anyone may have written them, so until they are trusted they can
+    /// choose among the user's agents and allow less, and nothing more. Tells whether anything waits for trust.
+    pub fn add_project(&mut self, project: Self, trusted: bool) -> bool {
+        let Defaults { agent, model, allow } = project.defaults;
         let mine = self.defaults.allow.unwrap_or_default();
         self.defaults.agent = agent.or(self.defaults.agent.take());
-        self.defaults.allow = allow.filter(|allow| *allow < mine).or(self.defaults.allow);
-        allow > Some(mine) || !project.agents.is_empty() || project.limits != Limits::default()
+        self.defaults.allow = allow.filter(|allow| trusted || *allow < mine).or(self.defaults.allow);
+        if !trusted {
+            return allow > Some(mine)
+                || model.is_some()
+                || !project.agents.is_empty()
+                || !project.mcp_servers.is_empty();
+        }
+        self.defaults.model = model.or(self.defaults.model.take());
+        self.agents.extend(project.agents);
+        self.mcp_servers.extend(project.mcp_servers);
+        false
     }
 }
 
@@ -183,7 +273,7 @@ mod tests {
     fn a_project_can_only_tighten() {
         let with = |allow: &str, project: &str| {
             let mut config = load(format!("defaults.allow = '{allow}'").as_bytes()).unwrap();
-            let ignored = config.add_project(load(project.as_bytes()).unwrap());
+            let ignored = config.add_project(load(project.as_bytes()).unwrap(), false);
             (config.defaults.allow.unwrap(), config.agents.len(), ignored)
         };
         assert_eq!(with("edit", "defaults.allow = 'read'"), (Allow::Read, 0, false));

@@ -24,9 +24,14 @@ fn flatten(config: &Config) -> Result<Vec<(String, Value)>> {
     let mut config = config.clone();
     config.defaults.allow.get_or_insert_default();
     config.agents.values_mut().flat_map(|agent| agent.env.values_mut()).for_each(|value| *value = "***".into());
+    let secrets =
+        config.mcp_servers.values_mut().flat_map(|server| server.env.values_mut().chain(server.headers.values_mut()));
+    secrets.for_each(|value| *value = "***".into());
     let mut found = vec![];
     collect("", serde_json::to_value(config)?, &mut found);
-    found.retain(|(key, value)| !(key.starts_with("agents.") && value.is_null()));
+    found.retain(|(key, value)| {
+        key.starts_with("defaults.") || !(value.is_null() || value.as_array().is_some_and(Vec::is_empty))
+    });
     Ok(found)
 }
 

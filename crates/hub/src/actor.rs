@@ -38,6 +38,7 @@ pub enum Task {
     Answer(String, Answer),
     Close,
     Remove,
+    Wire,
 }
 
 struct Actor {
@@ -178,6 +179,7 @@ impl Actor {
             Task::Prompt(submission) => serde_json::to_string(&self.machine.enqueue(*submission)?)?,
             Task::Cancel(turn) => serde_json::to_string(&self.machine.cancel(turn))?,
             Task::Answer(ask, answer) => self.machine.answer(&ask, &answer).map(|()| NOTHING.to_owned())?,
+            Task::Wire => return Ok(serde_json::to_string(&self.machine.traffic())?),
             Task::Wake(_) | Task::Close | Task::Remove => return Ok(NOTHING.into()),
         };
         self.result = Some((id, result.clone()));
@@ -216,11 +218,13 @@ impl Actor {
         }
         let removal = self.removal.take();
         if let Some(command) = &removal {
+            let _ = std::fs::remove_file(crate::machine::traffic_file(&self.hub.home, id));
             let event = Event::ThreadRemoved { id: id.clone() };
             self.hub.record(HOME_STREAM, segue_model::Actor::User, event, Some((command, NOTHING)))?;
         }
         self.closing.drain(..).for_each(|reply| drop(reply.send(Ok(NOTHING.into()))));
-        let left = !state.has_processes() && (self.machine.halted || self.hub.may_leave(id, inbox));
+        let dormant = || self.machine.deadline().is_none() && self.hub.may_leave(id, inbox);
+        let left = !state.has_processes() && (self.machine.halted || dormant());
         if removal.is_some() && !left {
             return Err(Error::not_found(format!("thread {id} was removed")));
         }

@@ -14,17 +14,24 @@ const MAX_LINKS: u32 = 40;
 
 /// Where `path` leads from `cwd`, whether or not it exists yet. `None` if that cannot be told.
 pub fn resolve(cwd: &Path, path: &Path) -> Option<PathBuf> {
-    fn walk(real: &mut PathBuf, path: &Path, links: &mut u32) -> Option<()> {
+    resolve_with(cwd, path, |path| path.read_link().ok())
+}
+
+type ReadLink = fn(&Path) -> Option<PathBuf>;
+
+/// The same where links are not this machine's to read.
+pub fn resolve_with(cwd: &Path, path: &Path, read_link: ReadLink) -> Option<PathBuf> {
+    fn walk(real: &mut PathBuf, path: &Path, links: &mut u32, read_link: ReadLink) -> Option<()> {
         for part in path.components() {
             match part {
                 Component::CurDir => {}
                 Component::ParentDir => drop(real.pop()),
                 part => {
                     real.push(part);
-                    if let Ok(target) = real.read_link() {
+                    if let Some(target) = read_link(real) {
                         *links = links.checked_sub(1)?;
                         real.pop();
-                        walk(real, &target, links)?;
+                        walk(real, &target, links, read_link)?;
                     }
                 }
             }
@@ -34,7 +41,7 @@ pub fn resolve(cwd: &Path, path: &Path) -> Option<PathBuf> {
     // The agent may expand these by itself, to somewhere else.
     let text = path.to_str().filter(|text| !text.starts_with(['~', '$']) && !text.starts_with("file:"))?;
     let (mut real, mut links) = (cwd.to_owned(), MAX_LINKS);
-    walk(&mut real, text.as_ref(), &mut links)?;
+    walk(&mut real, text.as_ref(), &mut links, read_link)?;
     real.to_str().is_some().then_some(real)
 }
 

@@ -1,23 +1,25 @@
 //! The daemon's core: one task per live thread, behind one set of commands and queries.
 
 mod actor;
+mod agents;
 mod files;
 mod links;
 mod machine;
 mod queries;
 mod registry;
 mod settings;
+mod spans;
 mod state;
+mod trial;
 
-use std::ffi::OsString;
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use actor::Task;
 use registry::Registry;
-use segue_agents::Catalog;
-use segue_config::{AgentConfig, Config};
+use segue_config::Config;
 use segue_model::{Actor, Command, Drafts, Error, ErrorKind, Event, HOME_STREAM, Home, Millis, Request, Result};
 pub use segue_store::Follower;
 use segue_store::{Commit, Store};
@@ -36,6 +38,10 @@ pub struct Hub {
     /// Held while a thread is being found or made, and while the configuration is being changed.
     naming: Mutex<()>,
     leaving: watch::Sender<bool>,
+    /// Each piece of work outside a thread holds a receiver of this.
+    errands: watch::Sender<()>,
+    /// The agents whose models this daemon has set out to refresh.
+    refreshed: Mutex<HashSet<String>>,
 }
 
 impl Hub {
@@ -43,7 +49,8 @@ impl Hub {
     pub fn open(home: Home, binary: PathBuf) -> Result<Arc<Self>> {
         let store = Arc::new(Store::open(&home.data_dir())?);
         let (registry, leaving) = (Registry::default(), watch::Sender::new(false));
-        let hub = Arc::new(Self { home, binary, store, registry, naming: Mutex::default(), leaving });
+        let (naming, errands, refreshed) = Default::default();
+        let hub = Arc::new(Self { home, binary, store, registry, naming, leaving, errands, refreshed });
         let threads = hub.store.checkpointed()?;
         links::end_strays(&hub, &threads)?;
         threads.iter().for_each(|thread| hub.wake(thread));
@@ -69,10 +76,15 @@ impl Hub {
             Command::Close { thread } => (thread, Task::Close),
             Command::Remove { thread } => (thread, Task::Remove),
             Command::Answer { ask, answer } => (self.ask(&ask)?.thread, Task::Answer(ask, answer)),
-            Command::AddAgent { name, command, like, env } => {
-                let command = Some(command).filter(|command| !command.is_empty());
-                return self.add_agent(&id, &name, &AgentConfig { command, like, env, ..AgentConfig::default() });
+            Command::Wire { thread } => (thread, Task::Wire),
+            Command::AddAgent(agent) => return self.add_agent(&id, *agent),
+            Command::Probe { agents, caller, refresh } => {
+                return Ok(serde_json::to_string(&self.probe(agents, caller, refresh).await?)?);
             }
+            Command::Login { agent, method, caller } => {
+                return Ok(serde_json::to_string(&self.login(&agent, method.as_deref(), &caller).await?)?);
+            }
+            Command::Trust { cwd, revoke } => return self.trust(&id, &cwd, revoke),
             Command::RemoveAgent { name } => return self.remove_agent(&id, &name),
             Command::SetConfig { key, value } => {
                 return self.configure(&id, &key, |path| segue_config::set(path, &key, value.as_deref()));
@@ -98,25 +110,40 @@ impl Hub {
 
     async fn stop(self: &Arc<Self>) -> Result<String> {
         self.halt_all().await;
+        for keeper in segue_keeper::Address::all(&self.home.run_dir()) {
+            links::end_keeper(keeper).await;
+        }
+        // Spans that are on their way get there.
+        self.errands.closed().await;
         let hint = "A queued prompt is kept, and starts with the next `segue wait` or `segue run` on its thread.";
         self.store.interrupt(None, &Error::internal("the daemon was stopped").hint(hint));
         self.leaving.send_replace(true);
         Ok(NOTHING.into())
     }
 
-    fn add_agent(&self, id: &str, name: &str, agent: &AgentConfig) -> Result<String> {
-        Catalog::check_new(name, agent)?;
-        self.configure(id, &format!("agents.{name}"), |path| {
-            let name = configured_name(&Config::load(path)?, name).unwrap_or(name.to_owned());
-            segue_config::add_agent(path, &name, agent)
-        })
+    fn trust(&self, id: &str, cwd: &std::path::Path, revoke: bool) -> Result<String> {
+        let file = segue_config::project_file(&segue_repo::locate(&settings::directory(cwd)?).root);
+        let digest = match revoke {
+            true => None,
+            false => Some(
+                Config::load_project(&file)?
+                    .ok_or_else(|| Error::usage(format!("there is no {} to trust", file.display())))?
+                    .1,
+            ),
+        };
+        let reply = serde_json::to_string(&file)?;
+        self.record(HOME_STREAM, Actor::User, Event::ProjectTrusted { file, digest }, Some((id, &reply)))?;
+        Ok(reply)
     }
 
-    fn remove_agent(&self, id: &str, name: &str) -> Result<String> {
-        self.configure(id, &format!("agents.{name}"), |path| {
-            let unknown = || Error::not_found(format!("you have added no agent named `{name}`"));
-            segue_config::remove_agent(path, &configured_name(&Config::load(path)?, name).ok_or_else(unknown)?)
-        })
+    /// Keeps the daemon from leaving for as long as it is held.
+    fn errand(&self) -> watch::Receiver<()> {
+        self.errands.subscribe()
+    }
+
+    /// Whether anything needs the daemon, other than its clients.
+    pub fn is_needed(&self) -> bool {
+        self.live_threads() + self.errands.receiver_count() > 0
     }
 
     fn configure(&self, id: &str, key: &str, change: impl FnOnce(&std::path::Path) -> Result<()>) -> Result<String> {
@@ -132,16 +159,6 @@ impl Hub {
         drafts.push(actor, event);
         self.store.commit(Commit { stream, time: now(), drafts: &drafts.take(), reply, ..Commit::default() })
     }
-
-    /// What a keeper runs when it is left without a daemon.
-    fn revive_command(&self) -> Vec<OsString> {
-        let program = [self.home.newest_binary().into(), segue_model::REVIVE_SUBCOMMAND.into()];
-        [program, self.home.to_args()].concat()
-    }
-}
-
-fn configured_name(config: &Config, name: &str) -> Option<String> {
-    config.agents.keys().find(|known| known.eq_ignore_ascii_case(name)).cloned()
 }
 
 fn unavailable() -> Error {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use segue_keeper::{Address, Exit, Launch, Order, Orders, Report, Reports, Streams};
 use segue_model::{Environment, Result};
+use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
@@ -57,15 +58,11 @@ impl Links {
         Self { hub, links: HashMap::new(), ended: BTreeSet::new(), sender, inputs, tasks: JoinSet::new() }
     }
 
-    fn address(&self, keeper: &str) -> Address {
-        Address { dir: self.hub.home.run_dir(), id: keeper.to_owned() }
-    }
-
     /// Takes over the keepers of an earlier daemon, and reads all that they have retained before any timer can ring.
     pub async fn reattach(&mut self, machine: &mut Machine) {
         let mut attached = vec![];
         for keeper in machine.state.keepers().cloned().collect::<Vec<_>>() {
-            let address = self.address(&keeper);
+            let address = self.hub.keeper(&keeper);
             if let Ok((orders, mut reports)) = segue_keeper::connect(&address).await
                 && let Some(Report::Hello { started, end, stash, .. }) = reports.next().await
             {
@@ -169,8 +166,11 @@ impl Links {
         {
             // Two processes of one agent must not hold its session at once.
             let start = link.start(&agent.process, Streams::Dialogue, &machine.envs, state.leaving.is_empty());
-            let orders =
-                start.into_iter().chain(link.writes(&agent.outbox)).chain(link.confirm(agent.process.offset)).collect();
+            let orders = start
+                .into_iter()
+                .chain(link.writes(&agent.outbox, machine.envs.get(&agent.process.env)))
+                .chain(link.confirm(agent.process.offset))
+                .collect();
             link.send(orders).await;
         }
         for terminal in state.terminals() {
@@ -187,11 +187,7 @@ impl Links {
     }
 
     async fn spawn(&mut self, keeper: &str) -> std::io::Result<()> {
-        // After an upgrade the file may be gone, while Linux still has the binary that is running.
-        let binary =
-            Some(self.hub.binary.as_path()).filter(|binary| binary.exists()).unwrap_or("/proc/self/exe".as_ref());
-        let command = tokio::process::Command::new(binary);
-        let (orders, reports) = segue_keeper::spawn(command, &self.address(keeper), &self.hub.revive_command()).await?;
+        let (orders, reports) = self.hub.spawn_keeper(&self.hub.keeper(keeper)).await?;
         self.adopt(keeper, orders, reports, false);
         Ok(())
     }
@@ -200,12 +196,12 @@ impl Links {
         match self.links.get_mut(&leaving.keeper) {
             Some(link) if !link.released => {
                 link.released = true;
-                let mut orders = link.writes(&leaving.outbox);
+                let mut orders = link.writes(&leaving.outbox, None);
                 orders.push(Order::Release { grace_ms: leaving.grace });
                 link.send(orders).await;
             }
             None if self.ended.insert(leaving.keeper.clone()) => {
-                let (address, sender) = (self.address(&leaving.keeper), self.sender.clone());
+                let (address, sender) = (self.hub.keeper(&leaving.keeper), self.sender.clone());
                 self.tasks.spawn(async move {
                     let keeper = Arc::from(&*address.id);
                     reap(address).await;
@@ -223,18 +219,25 @@ impl Link {
             return None;
         }
         self.started = true;
-        let env = envs.get(&process.env).cloned().unwrap_or_default();
-        let (umask, mut env) = (env.umask().unwrap_or(USUAL_UMASK), env.0);
-        env.remove(Environment::UMASK);
-        env.insert("PWD".into(), process.cwd.to_string_lossy().into_owned());
-        Some(Order::Start(Launch { command: process.command.clone(), cwd: process.cwd.clone(), env, umask, streams }))
+        Some(start_order(
+            process.command.clone(),
+            process.cwd.clone(),
+            envs.get(&process.env).cloned().unwrap_or_default(),
+            streams,
+        ))
     }
 
-    fn writes(&mut self, outbox: &Outbox) -> Vec<Order> {
+    /// `env` holds the secrets that the stored frames only stand in for.
+    fn writes(&mut self, outbox: &Outbox, env: Option<&Environment>) -> Vec<Order> {
         let since = std::mem::replace(&mut self.written, outbox.last);
-        let new = outbox.frames.iter().filter(|(number, _)| *number > since);
-        new.map(|(number, frame)| Order::Write { number: *number, bytes: Bytes::from([frame.get(), "\n"].concat()) })
-            .collect()
+        let write = |(number, frame): &(u64, Box<RawValue>)| {
+            let revealed = env.and_then(|env| segue_agents::reveal(frame.get(), env));
+            Order::Write {
+                number: *number,
+                bytes: Bytes::from([revealed.as_deref().unwrap_or(frame.get()), "\n"].concat()),
+            }
+        };
+        outbox.frames.iter().filter(|(number, _)| *number > since).map(write).collect()
     }
 
     fn confirm(&mut self, offset: u64) -> Option<Order> {
@@ -249,6 +252,39 @@ impl Link {
             // A keeper that has died is noticed by its reader.
             let _ = self.orders.send(&orders).await;
         }
+    }
+}
+
+impl Hub {
+    pub(crate) fn keeper(&self, id: &str) -> Address {
+        Address { dir: self.home.run_dir(), id: id.to_owned() }
+    }
+
+    pub(crate) async fn spawn_keeper(&self, address: &Address) -> std::io::Result<(Orders, Reports)> {
+        // After an upgrade the file may be gone, while Linux still has the binary that is running.
+        let binary = Some(self.binary.as_path()).filter(|binary| binary.exists()).unwrap_or("/proc/self/exe".as_ref());
+        let revive = [[self.home.newest_binary().into(), segue_model::REVIVE_SUBCOMMAND.into()], self.home.to_args()];
+        segue_keeper::spawn(tokio::process::Command::new(binary), address, &revive.concat()).await
+    }
+}
+
+/// Short enough that a keeper's socket fits wherever the daemon's does.
+pub fn new_keeper_id() -> String {
+    crate::random_id(8)
+}
+
+pub fn start_order(command: Vec<String>, cwd: std::path::PathBuf, env: Environment, streams: Streams) -> Order {
+    let (umask, mut env) = (env.umask().unwrap_or(USUAL_UMASK), env.0);
+    env.retain(|name, _| ![Environment::UMASK, Environment::MCP_SERVERS].contains(&name.as_str()));
+    env.insert("PWD".into(), cwd.to_string_lossy().into_owned());
+    Order::Start(Launch { command, cwd, env, umask, streams })
+}
+
+pub fn session_exit(exit: &Exit) -> segue_agents::Exit {
+    match exit {
+        Exit::Code(code) => segue_agents::Exit::Code(*code),
+        Exit::Signal(_) => segue_agents::Exit::Signal(exit.signal_name().unwrap_or_default()),
+        Exit::NotStarted(why) => segue_agents::Exit::NotStarted(why.clone()),
     }
 }
 
@@ -273,7 +309,7 @@ pub async fn end_keeper(address: Address) {
 pub fn keepers_of(hub: &Hub, thread: &str) -> Result<Vec<Address>> {
     let state: State =
         hub.store.checkpoint(thread)?.and_then(|saved| serde_json::from_str(&saved).ok()).unwrap_or_default();
-    Ok(state.keepers().map(|keeper| Address { dir: hub.home.run_dir(), id: keeper.clone() }).collect())
+    Ok(state.keepers().map(|keeper| hub.keeper(keeper)).collect())
 }
 
 /// Ends the keepers that belong to none of `threads`, as after a power cut or the loss of the log.

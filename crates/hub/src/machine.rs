@@ -6,6 +6,7 @@ mod asks;
 mod callbacks;
 mod queue;
 mod terminals;
+mod traffic;
 mod turn;
 
 use std::collections::BTreeMap;
@@ -13,11 +14,12 @@ use std::sync::Arc;
 
 pub use queue::Submission;
 use segue_acp::{Framer, RequestId, RpcError};
-use segue_agents::{Out, Session};
+use segue_agents::{Lesson, Out, Session};
 use segue_keeper::Report;
 use segue_model::{Drafts, Ending, Environment, Error, Event, Millis, Outcome, Result, ThreadInfo};
 use serde_json::Value;
 use serde_json::value::RawValue;
+pub use traffic::file as traffic_file;
 
 use crate::state::{EnvKey, State};
 use crate::{Hub, now};
@@ -37,6 +39,11 @@ pub struct Machine {
     /// The content of a prompt that is not in the log yet.
     fresh_prompt: Option<(u32, Vec<Value>)>,
     wire: Wire,
+    /// What the agent has told of itself, and is not stored yet.
+    lessons: Vec<Lesson>,
+    /// Turns whose spans are to be exported once their ends are committed.
+    traced: Vec<(u32, crate::spans::Trace, Environment)>,
+
     /// The end of each terminal's output. Its keeper retains as much, for the next daemon.
     screens: BTreeMap<String, terminals::Screen>,
 }
@@ -48,6 +55,7 @@ struct Wire {
     received: u64,
     stderr: String,
     stderr_total: u64,
+    traffic: traffic::Traffic,
 }
 
 impl Machine {
@@ -59,9 +67,21 @@ impl Machine {
         let wire = Wire { received: state.agent.as_ref().map_or(0, |agent| agent.process.offset), ..Wire::default() };
         let mut drafts = Drafts::default();
         drafts.turn = state.turn.as_ref().map(|turn| turn.job.turn);
-        let (envs, screens) = Default::default();
-        let mut machine =
-            Self { hub, thread, state, envs, drafts, now: now(), halted: false, fresh_prompt: None, wire, screens };
+        let (envs, screens, lessons, traced) = Default::default();
+        let mut machine = Self {
+            hub,
+            thread,
+            state,
+            envs,
+            drafts,
+            now: now(),
+            halted: false,
+            fresh_prompt: None,
+            wire,
+            lessons,
+            traced,
+            screens,
+        };
         if unreadable {
             machine.write_off()?;
         }
@@ -94,6 +114,9 @@ impl Machine {
 
     pub fn committed(&mut self) {
         self.fresh_prompt = None;
+        for (turn, trace, env) in self.traced.drain(..) {
+            crate::spans::export(&self.hub, self.thread.id.clone(), turn, trace, env);
+        }
         let needed: Vec<_> = self.state.env_keys().collect();
         self.envs.retain(|key, _| needed.contains(key));
     }
@@ -115,6 +138,14 @@ impl Machine {
         }
     }
 
+    /// The end of the live agent's traffic, or else of the last one's.
+    pub fn traffic(&self) -> String {
+        match self.state.agent.as_ref().and_then(|agent| self.envs.get(&agent.process.env)) {
+            Some(env) => self.wire.traffic.text(env),
+            None => std::fs::read_to_string(traffic_file(&self.hub.home, &self.thread.id)).unwrap_or_default(),
+        }
+    }
+
     pub fn is_agent(&self, keeper: &str) -> bool {
         self.state.agent.as_ref().is_some_and(|agent| agent.process.keeper == keeper)
     }
@@ -125,7 +156,14 @@ impl Machine {
         let (mut frames, nothing) = (vec![], Environment::default());
         let env = self.envs.get(&agent.process.env).unwrap_or(&nothing);
         let stderr = self.wire.stderr_since(agent.stderr_mark);
-        let mut out = Out { now: self.now, drafts: &mut self.drafts, frames: &mut frames, stderr, env };
+        let mut out = Out {
+            now: self.now,
+            drafts: &mut self.drafts,
+            frames: &mut frames,
+            lessons: &mut self.lessons,
+            stderr,
+            env,
+        };
         let result = step(&mut agent.session, &mut out);
         frames.into_iter().for_each(|frame| self.send(frame));
         Some(result)
@@ -134,6 +172,7 @@ impl Machine {
     fn send(&mut self, frame: String) {
         if let Some((agent, frame)) = self.state.agent.as_mut().zip(RawValue::from_string(frame).ok()) {
             agent.largest_write = agent.largest_write.max(frame.get().len());
+            self.wire.traffic.sent(frame.get());
             agent.outbox.last += 1;
             agent.outbox.frames.push_back((agent.outbox.last, frame));
         }

@@ -2,11 +2,8 @@
 
 use std::path::Path;
 
-use segue_agents::Catalog;
 use segue_config::Config;
-use segue_model::{
-    AgentRow, Environment, Error, Event, OpenAsk, Result, Setting, ThreadInfo, ThreadQuery, ThreadRef, TurnInfo,
-};
+use segue_model::{Error, OpenAsk, Result, Setting, ThreadInfo, ThreadQuery, ThreadRef, TurnInfo};
 use segue_store::{Follower, Page, ThreadFilter};
 
 use crate::Hub;
@@ -54,23 +51,12 @@ impl Hub {
         self.store.ask(id)?.ok_or_else(|| no_such_ask(id))
     }
 
-    /// The agents as a caller with this `PATH` and directory finds them.
-    pub fn agents(&self, path: &str, cwd: &Path) -> Result<Vec<AgentRow>> {
-        let (config, env) = (Config::load(&self.home.config_file)?, Environment([("PATH".into(), path.into())].into()));
-        let mut rows = Catalog { config: &config, env: &env, cwd }.rows();
-        for row in &mut rows {
-            if let Some(Event::AgentSeen { like, capabilities, .. }) = self.store.agent_seen(&row.id)? {
-                row.like = row.like.take().or(like.filter(|like| *like != row.id));
-                row.capabilities = capabilities;
-            }
-        }
-        Ok(rows)
+    pub fn config(&self, cwd: &Path) -> Result<Vec<Setting>> {
+        segue_config::settings(&Config::load(&self.home.config_file)?, &self.config_at(cwd)?)
     }
 
-    pub fn config(&self, cwd: &Path) -> Result<Vec<Setting>> {
-        let user = Config::load(&self.home.config_file)?;
-        let (merged, _) = self.config_in(&segue_repo::locate(&directory(cwd)?).root)?;
-        segue_config::settings(&user, &merged)
+    pub fn cursor(&self) -> u64 {
+        self.store.last_seq()
     }
 
     pub fn read(&self, streams: &[String], after: u64) -> Result<Option<Page>> {

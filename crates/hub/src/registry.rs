@@ -41,6 +41,10 @@ impl Hub {
         lock(&self.registry.0).inboxes.values().filter(|inbox| !inbox.is_closed()).count()
     }
 
+    pub(crate) fn is_halting(&self) -> bool {
+        lock(&self.registry.0).halting
+    }
+
     pub(crate) fn wake(self: &Arc<Self>, thread: &str) {
         lock(&self.registry.0).inbox(self, thread);
     }

@@ -1,10 +1,14 @@
 //! Finds or makes the thread for a prompt, and works out what it runs with.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use segue_agents::{Agent, Catalog};
-use segue_config::Config;
-use segue_model::{Accepted, Actor, Error, Event, MAX_PROMPT_BYTES, Prompt, Result, Settings, Target, ThreadInfo};
+use segue_config::{Config, McpServer};
+use segue_model::{
+    Accepted, Actor, Choices, Environment, Error, Event, MAX_PROMPT_BYTES, Prompt, Result, Settings, Target, ThreadInfo,
+};
+use segue_repo::Location;
 use segue_store::ThreadFilter;
 
 use crate::actor::Task;
@@ -12,6 +16,8 @@ use crate::machine::Submission;
 use crate::{Hub, lock, random_id};
 
 const MAX_NAME_BYTES: usize = 100;
+const MAX_SYSTEM_BYTES: usize = 256 << 10;
+const MAX_META_BYTES: usize = 64 << 10;
 const THREAD_ID_LENGTH: usize = 8;
 
 impl Hub {
@@ -20,51 +26,83 @@ impl Hub {
         if let Some(reply) = self.store.reply(command)? {
             return Ok((serde_json::from_str::<Accepted>(&reply)?.thread, Task::Wake(prompt.env)));
         }
-        check_content(&prompt)?;
+        check_sizes(&prompt)?;
         let here = directory(&prompt.cwd)?;
-        let location = segue_repo::locate(&here);
+        let Location { root, project } = segue_repo::locate(&here);
         let _alone = lock(&self.naming);
         // A repeat of a command that was cut short after making its thread must not make another.
         let creation = format!("{command}\nthread");
         let thread = match (&prompt.target, self.store.reply(&creation)?) {
             (_, Some(made)) => self.store.thread(&made)?,
             (Target::New, _) => None,
-            (Target::Named(name), _) => self.named(check_name(name)?, Some(&location.project))?,
+            (Target::Named(name), _) => self.named(check_name(name)?, Some(&project))?,
             (Target::Latest, _) => Some(self.latest(Some(&here))?),
         };
-        let kept = thread.as_ref().map(|thread| &thread.settings);
         // A thread that is prompted from afar stays where it works, or its `--allow` would apply somewhere new.
-        let (cwd, root) = match kept.filter(|kept| !prompt.cwd_chosen && kept.root != location.root) {
-            Some(kept) => (
-                directory(&kept.cwd).map_err(|error| error.hint("Move the thread with --cwd DIR."))?,
-                kept.root.clone(),
-            ),
-            None => (here, location.root),
-        };
+        let (cwd, root) =
+            match thread.as_ref().map(|thread| &thread.settings).filter(|kept| !prompt.cwd_chosen && kept.root != root)
+            {
+                Some(kept) => (
+                    directory(&kept.cwd).map_err(|error| error.hint("Move the thread with --cwd DIR."))?,
+                    kept.root.clone(),
+                ),
+                None => (here, root),
+            };
         let (config, untrusted) = self.config_in(&root)?;
-        let agent =
-            self.choose_agent(&prompt, thread.as_ref(), &Catalog { config: &config, env: &prompt.env, cwd: &cwd })?;
-        let allow = prompt.allow.or(kept.map(|kept| kept.allow)).or(config.defaults.allow).unwrap_or_default();
-        agent.check_level(allow)?;
-        let add_dirs = match kept {
-            Some(kept) if prompt.add_dirs.is_empty() => kept.add_dirs.clone(),
-            _ => prompt.add_dirs.iter().map(|dir| directory(dir)).collect::<Result<_>>()?,
+        let settings = self.settings(&prompt, thread.as_ref(), &config, cwd, root)?;
+        let untrusted = untrusted.filter(|_| thread.is_none());
+        let thread = match thread {
+            Some(thread) => thread.id,
+            None => self.create_thread(&creation, &prompt.target, project, &settings)?,
         };
-        let session = thread.as_ref().and_then(|thread| thread.session.as_ref());
-        let pinned = session.filter(|session| {
+        Ok((thread, Task::Prompt(Box::new(Submission { prompt, settings, limits: config.limits, untrusted }))))
+    }
+
+    /// What the prompt says, else what the thread has kept, else the configured defaults.
+    fn settings(
+        &self,
+        prompt: &Prompt,
+        thread: Option<&ThreadInfo>,
+        config: &Config,
+        cwd: PathBuf,
+        root: PathBuf,
+    ) -> Result<Settings> {
+        let (name, model) = match prompt.agent.as_deref().map(|agent| agent.split_once(':').ok_or(agent)) {
+            Some(Ok((name, model))) => (Some(name), Some(model.to_owned())),
+            named => (named.and_then(Result::err), None),
+        };
+        let agent = self.with_catalog(config, &prompt.env, &cwd, |catalog| self.choose_agent(name, thread, catalog))?;
+        let kept = thread.map_or_else(|| defaults(config, &agent), |thread| thread.settings.clone());
+        let same_agent = kept.agent == agent.name;
+        let allow = prompt.allow.unwrap_or(kept.allow);
+        agent.check_level(allow)?;
+        let choices = if same_agent { kept.choices } else { kept.choices.portable() };
+        let pinned = thread.and_then(|thread| thread.session.as_ref()).filter(|session| {
             agent.sessions_stay_put()
                 && session.agent == agent.name
                 && session.cwd.starts_with(&root)
                 && session.cwd.is_dir()
         });
-        let cwd = pinned.map_or(cwd, |session| session.cwd.clone());
-        let settings = Settings { agent: agent.name, allow, cwd, root, add_dirs };
-        let untrusted = untrusted.filter(|_| thread.is_none());
-        let thread = match thread {
-            Some(thread) => thread.id,
-            None => self.create_thread(&creation, &prompt.target, location.project, &settings)?,
+        if prompt.remote_cwd.as_ref().is_some_and(|dir| dir.is_relative() || !agent.is_remote()) {
+            return Err(Error::usage("--remote-cwd takes an absolute path, and only for a remote agent"));
+        }
+        let given = |paths: &[PathBuf], kept| if paths.is_empty() { kept } else { paths.to_vec() };
+        let settings = Settings {
+            allow,
+            add_dirs: given(
+                &prompt.add_dirs.iter().map(|dir| directory(dir)).collect::<Result<Vec<_>>>()?,
+                kept.add_dirs,
+            ),
+            choices: choices.overlaid(Choices { model, ..Choices::default() }).overlaid(prompt.choices.clone()),
+            system: instructions(prompt, &root)?.or(kept.system).filter(|text| !text.trim().is_empty()),
+            mcp_configs: given(&prompt.mcp_configs, kept.mcp_configs),
+            remote_cwd: prompt.remote_cwd.clone().or(kept.remote_cwd.filter(|_| same_agent)).or(agent.remote_cwd(&cwd)),
+            cwd: pinned.map_or(cwd, |session| session.cwd.clone()),
+            root,
+            agent: agent.name.clone(),
         };
-        Ok((thread, Task::Prompt(Box::new(Submission { prompt, settings, limits: config.limits, untrusted }))))
+        agent.environment(&prompt.env, &mcp_servers(config, &settings)?, &settings.cwd)?;
+        Ok(settings)
     }
 
     fn create_thread(&self, command: &str, target: &Target, project: PathBuf, settings: &Settings) -> Result<String> {
@@ -78,9 +116,9 @@ impl Hub {
         Ok(id)
     }
 
-    fn choose_agent(&self, prompt: &Prompt, thread: Option<&ThreadInfo>, catalog: &Catalog) -> Result<Agent> {
-        let kept = thread.map(|thread| &thread.settings.agent);
-        if let Some(name) = prompt.agent.as_ref().or(kept).or(catalog.config.defaults.agent.as_ref()) {
+    fn choose_agent(&self, named: Option<&str>, thread: Option<&ThreadInfo>, catalog: &Catalog) -> Result<Agent> {
+        let kept = thread.map(|thread| thread.settings.agent.as_str());
+        if let Some(name) = named.or(kept).or(default_agent(catalog.config).map(|(name, _)| name)) {
             return catalog.installed(name);
         }
         let last = self.store.threads(&ThreadFilter { project: None, closed: true, limit: Some(1) })?;
@@ -89,12 +127,68 @@ impl Hub {
             .map_or_else(|| catalog.first_installed(), Ok)
     }
 
-    /// The configuration in force under `root`, and the project's file if part of it was left out.
+    pub(crate) fn with_catalog<T>(
+        &self,
+        config: &Config,
+        env: &Environment,
+        cwd: &Path,
+        look: impl FnOnce(&Catalog) -> T,
+    ) -> T {
+        // Without its answers an agent is merely asked again.
+        let answers = |agent: &str| self.store.answers(agent).ok().flatten();
+        look(&Catalog { config, env, cwd, binary: &self.binary, downloads: &self.home.agents_dir(), answers: &answers })
+    }
+
+    /// The configuration in force under `root`, and the project's file if part of it waits for trust.
     pub(crate) fn config_in(&self, root: &Path) -> Result<(Config, Option<PathBuf>)> {
         let (mut config, file) = (Config::load(&self.home.config_file)?, segue_config::project_file(root));
-        let left_out = file != self.home.config_file && config.add_project(Config::load(&file)?);
-        Ok((config, left_out.then_some(file)))
+        let Some((project, digest)) = Config::load_project(&file)?.filter(|_| file != self.home.config_file) else {
+            return Ok((config, None));
+        };
+        let waits = config.add_project(project, self.store.trusted(&file)? == Some(digest));
+        Ok((config, waits.then_some(file)))
     }
+
+    pub(crate) fn config_at(&self, cwd: &Path) -> Result<Config> {
+        Ok(self.config_in(&segue_repo::locate(&directory(cwd)?).root)?.0)
+    }
+}
+
+/// The configured agent, which may be written with a model.
+fn default_agent(config: &Config) -> Option<(&str, Option<&str>)> {
+    let written = config.defaults.agent.as_deref()?;
+    Some(written.split_once(':').map_or((written, None), |(name, model)| (name, Some(model))))
+}
+
+fn defaults(config: &Config, agent: &Agent) -> Settings {
+    let (name, model) = default_agent(config).unwrap_or((&agent.name, None));
+    let choices = Choices { model: model.map(str::to_owned).or(config.defaults.model.clone()), ..Choices::default() };
+    let choices = if name.eq_ignore_ascii_case(&agent.name) { choices } else { choices.portable() };
+    Settings {
+        agent: agent.name.clone(),
+        allow: config.defaults.allow.unwrap_or_default(),
+        choices,
+        ..Settings::default()
+    }
+}
+
+/// The role and then `--system`, if the prompt has either.
+fn instructions(prompt: &Prompt, root: &Path) -> Result<Option<String>> {
+    let tops: Vec<_> = [root].into_iter().chain(prompt.env.get("HOME").map(Path::new)).collect();
+    let role = prompt.role.as_ref().map(|name| segue_config::role(name, &tops)).transpose()?;
+    let text = role.into_iter().chain(prompt.system.clone()).reduce(|role, system| format!("{role}\n\n{system}"));
+    if text.as_ref().is_some_and(|text| text.len() > MAX_SYSTEM_BYTES) {
+        return Err(Error::usage(format!("the instructions are over the limit of {} KiB", MAX_SYSTEM_BYTES >> 10)));
+    }
+    Ok(text)
+}
+
+pub fn mcp_servers(config: &Config, settings: &Settings) -> Result<BTreeMap<String, McpServer>> {
+    let mut servers = config.mcp_servers.clone();
+    for file in &settings.mcp_configs {
+        servers.extend(segue_config::read_mcp_config(file)?);
+    }
+    Ok(servers)
 }
 
 /// The real path of a directory that exists.
@@ -117,10 +211,13 @@ fn check_name(name: &str) -> Result<&str> {
     Ok(name)
 }
 
-fn check_content(prompt: &Prompt) -> Result<()> {
+fn check_sizes(prompt: &Prompt) -> Result<()> {
     let blank = |block: &serde_json::Value| block["text"].as_str().is_some_and(|text| text.trim().is_empty());
     if prompt.content.iter().all(blank) {
         return Err(Error::usage("the prompt is empty"));
+    }
+    if serde_json::to_string(&prompt.meta)?.len() > MAX_META_BYTES {
+        return Err(Error::usage(format!("--meta is over the limit of {} KiB", MAX_META_BYTES >> 10)));
     }
     if serde_json::to_string(&prompt.content)?.len() > MAX_PROMPT_BYTES {
         return Err(Error::usage(format!("the prompt is over the limit of {} MiB", MAX_PROMPT_BYTES >> 20)));

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use segue_acp::RequestId;
-use segue_agents::{Intent, Session};
+use segue_agents::{Attempt, Intent, Session};
 use segue_config::Limits;
 use segue_keeper::Exit;
 use segue_model::{Ask, Ending, Millis, OnAsk, Settings};
@@ -37,6 +37,8 @@ pub struct Job {
     pub on_ask: OnAsk,
     pub timeout: Option<u64>,
     pub env: EnvKey,
+    pub meta: serde_json::Map<String, serde_json::Value>,
+    pub trace: Option<crate::spans::Trace>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -55,15 +57,6 @@ pub struct Turn {
     pub silence_told: Millis,
     /// How it ends, once the processes that are leaving have gone.
     pub ending: Option<Box<Ending>>,
-}
-
-/// How far the search for a way to start the agent has got.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Attempt {
-    pub launches: u32,
-    pub command: usize,
-    pub more_commands: bool,
-    pub without_session: bool,
 }
 
 /// The agent was asked to stop.
@@ -131,6 +124,8 @@ pub struct Pending {
 pub enum Deed {
     /// The agent acts by itself.
     Permit(Intent),
+    /// The agent is told what was filled in.
+    Elicit(Option<serde_json::Value>),
     Write(FileWrite),
     Run(Box<TerminalPlan>),
 }

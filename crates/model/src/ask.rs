@@ -23,6 +23,12 @@ pub struct Ask {
     /// Set when the options are real alternatives rather than yes and no. No rule answers a question.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub question: bool,
+    /// The JSON schema of a form to fill in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub form: Option<serde_json::Value>,
+    /// A page that the agent wants the user to open. Segue never opens it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
     pub options: Vec<AskOption>,
 }
 
@@ -62,9 +68,20 @@ pub enum Answer {
     Deny,
     /// One of the agent's options: its id, its name, or its number counting from 1.
     Option(String),
+    /// A form's fields, as JSON or as a person types them.
+    Form(serde_json::Map<String, serde_json::Value>),
 }
 
 impl Ask {
+    /// An ask with two options of Segue's own.
+    pub fn yes_or_no(yes: &str, no: &str) -> Self {
+        let option = |name: &str, kind| AskOption { option_id: name.to_lowercase(), name: name.into(), kind };
+        Self {
+            options: vec![option(yes, OptionKind::AllowOnce), option(no, OptionKind::RejectOnce)],
+            ..Self::default()
+        }
+    }
+
     /// The option that says yes this once, unless there is more than one way to say it.
     pub fn yes(&self) -> Option<&AskOption> {
         let mut options = self.options.iter().filter(|option| option.kind == OptionKind::AllowOnce);

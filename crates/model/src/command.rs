@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Allow, Answer};
+use crate::{Allow, Answer, Choices};
 
 /// Half of the largest frame, which leaves room for the rest of the request.
 pub const MAX_PROMPT_BYTES: usize = 16 << 20;
@@ -44,11 +44,30 @@ pub enum Command {
         ask: String,
         answer: Answer,
     },
-    AddAgent {
-        name: String,
-        command: Vec<String>,
-        like: Option<String>,
-        env: BTreeMap<String, String>,
+    AddAgent(Box<NewAgent>),
+    /// Tries agents, or all that are installed, as far as a new session. Replies with a [`crate::Checkup`] of each.
+    /// With `refresh`, it replies at once with none, and tries only those whose answers are old.
+    Probe {
+        agents: Vec<String>,
+        caller: Caller,
+        #[serde(default)]
+        refresh: bool,
+    },
+    /// Replies with a [`crate::Login`]. What the agent says meanwhile appears as notes in the home stream.
+    Login {
+        agent: String,
+        method: Option<String>,
+        caller: Caller,
+    },
+    /// Replies with the end of the thread's traffic, as lines of text.
+    Wire {
+        thread: String,
+    },
+    /// Trusts the configuration of the project at `cwd` as it is now, or stops to. Replies with the file's path.
+    Trust {
+        cwd: PathBuf,
+        #[serde(default)]
+        revoke: bool,
     },
     RemoveAgent {
         name: String,
@@ -77,6 +96,15 @@ pub struct Prompt {
     pub add_dirs: Vec<PathBuf>,
     pub agent: Option<String>,
     pub allow: Option<Allow>,
+    #[serde(flatten)]
+    pub choices: Choices,
+    /// Instructions. The empty string takes the thread's away.
+    pub system: Option<String>,
+    pub role: Option<String>,
+    pub mcp_configs: Vec<PathBuf>,
+    pub remote_cwd: Option<PathBuf>,
+    /// For the `_meta` of this turn's requests.
+    pub meta: serde_json::Map<String, Value>,
     pub on_ask: OnAsk,
     pub timeout_ms: Option<u64>,
     pub env: Environment,
@@ -91,6 +119,25 @@ pub enum Target {
     Named(String),
     /// The latest thread in the caller's directory.
     Latest,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct NewAgent {
+    pub name: String,
+    pub command: Vec<String>,
+    pub like: Option<String>,
+    pub env: BTreeMap<String, String>,
+    pub url: Option<String>,
+    pub token_env: Option<String>,
+    pub remote_cwd: Option<PathBuf>,
+}
+
+/// Where a command comes from.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Caller {
+    pub cwd: PathBuf,
+    pub env: Environment,
 }
 
 /// What becomes of a request that no rule allows.
@@ -113,6 +160,9 @@ pub struct Environment(pub BTreeMap<String, String>);
 impl Environment {
     /// The caller's mask for new files travels among its variables, in octal, and is taken out before a process starts.
     pub const UMASK: &str = "SEGUE_UMASK";
+
+    /// So do a session's MCP servers, as JSON, since they hold secrets too.
+    pub const MCP_SERVERS: &str = "SEGUE_MCP_SERVERS";
 
     pub fn umask(&self) -> Option<u16> {
         u16::from_str_radix(self.get(Self::UMASK)?, 8).ok()
@@ -171,6 +221,9 @@ pub struct DaemonStatus {
     pub version: Option<String>,
     /// Threads with a live agent or waiting work.
     pub threads: usize,
+    /// The `seq` of the latest event.
+    #[serde(default)]
+    pub cursor: u64,
 }
 
 /// One key of the configuration in force.

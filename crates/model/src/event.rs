@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Ask, AskOption, Ending, Millis, OnAsk, Settings};
+use crate::{Answers, Ask, AskOption, Choices, Ending, Millis, OnAsk, Settings};
 
 /// The stream of events that belong to no thread.
 pub const HOME_STREAM: &str = "home";
@@ -57,7 +57,7 @@ pub struct Header<'a> {
 
 impl<'a> Header<'a> {
     /// The names that an agent's own fields must never take.
-    pub const FIELDS: [&'static str; 6] = ["seq", "thread", "time", "actor", "turn", "type"];
+    pub const FIELDS: [&'static str; 7] = ["seq", "thread", "time", "actor", "turn", "type", "subagent"];
 
     pub fn peek(line: &'a [u8]) -> Option<Self> {
         const TYPE: &[u8] = br#","type":""#;
@@ -86,11 +86,15 @@ pub enum Event {
     ConfigChanged {
         key: String,
     },
-    /// What an agent said of itself at `initialize`, when that differs from the last time.
+    /// What an agent said of itself, when that differs from the last time.
     AgentSeen {
         agent: String,
-        like: Option<String>,
-        capabilities: Value,
+        answers: Box<Answers>,
+    },
+    /// A project's configuration is trusted for as long as it has this digest, or without one, no longer.
+    ProjectTrusted {
+        file: PathBuf,
+        digest: Option<String>,
     },
     Prompt {
         content: Vec<Value>,
@@ -106,6 +110,16 @@ pub enum Event {
         session: String,
         cwd: PathBuf,
         how: Opening,
+    },
+    /// The agent took the user's choices. `model` is what the choice of a model came to.
+    Configured {
+        agent: String,
+        choices: Choices,
+        model: Option<String>,
+    },
+    /// The instructions went with the prompt, since the agent has no other way to take them.
+    Instructed {
+        digest: String,
     },
     AskOpened {
         ask: Ask,
@@ -138,9 +152,30 @@ pub enum Event {
     },
     TurnEnded(Box<Ending>),
 
+    /// `subagent` is the session of the subagent whose words these are.
     AgentMessageChunk {
         message_id: Value,
         content: Value,
+        subagent: Option<String>,
+    },
+    /// A whole message, in place of all that it had.
+    AgentMessage {
+        message_id: Value,
+        content: Option<Vec<Value>>,
+        subagent: Option<String>,
+    },
+    ToolCallContentChunk {
+        tool_call_id: String,
+        content: Value,
+    },
+    SubagentUpdate {
+        session_id: String,
+        title: Option<String>,
+        state: Option<Value>,
+    },
+    Notice {
+        title: String,
+        description: Option<String>,
     },
     AgentThoughtChunk {
         message_id: Value,
@@ -153,6 +188,7 @@ pub enum Event {
     TerminalUpdate {
         terminal_id: String,
         command: Option<String>,
+        output: Option<String>,
         exit_status: Option<Value>,
     },
     TerminalOutputChunk {
@@ -185,6 +221,9 @@ pub enum Topic {
     Unasked,
     /// A variable decides who pays for the turn.
     Billing,
+    /// Something could not reach the agent in the form that it was given.
+    Fallback,
+    SignIn,
     #[serde(other)]
     Other,
 }

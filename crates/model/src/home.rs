@@ -33,6 +33,11 @@ impl Home {
         self.dir.join("data")
     }
 
+    /// Where `segue agents install` puts agents.
+    pub fn agents_dir(&self) -> PathBuf {
+        self.dir.join("agents")
+    }
+
     /// Sockets and locks. It is not in the session's runtime directory, which a logout would wipe under running turns.
     pub fn run_dir(&self) -> PathBuf {
         self.dir.join("run")

@@ -6,23 +6,25 @@ mod command;
 mod draft;
 mod error;
 mod event;
+pub mod form;
 mod home;
+pub mod media;
 mod outcome;
 mod thread;
 pub mod transcript;
 
-pub use agent::{AgentRow, Availability};
+pub use agent::{AgentRow, Answers, Availability, Capabilities, Checkup, CheckupStep, Login, ModelRow, findings};
 pub use ask::{Answer, Ask, AskOption, OpenAsk, OptionKind};
 pub use command::{
-    Accepted, Build, Command, DaemonStatus, Environment, EventQuery, MAX_PROMPT_BYTES, OnAsk, Prompt, Request, Setting,
-    Target, ThreadQuery, ThreadRef,
+    Accepted, Build, Caller, Command, DaemonStatus, Environment, EventQuery, MAX_PROMPT_BYTES, NewAgent, OnAsk, Prompt,
+    Request, Setting, Target, ThreadQuery, ThreadRef,
 };
 pub use draft::{Draft, Drafts};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Actor, Event, HOME_STREAM, Header, Opening, Record, Topic};
 pub use home::{DAEMON_SUBCOMMAND, Home, REVIVE_SUBCOMMAND};
 pub use outcome::{Ending, Outcome, Usage};
-pub use thread::{Allow, SessionRef, Settings, Status, ThreadInfo, TurnInfo};
+pub use thread::{Allow, Choices, SessionRef, Settings, Status, ThreadInfo, TurnInfo};
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = u64;

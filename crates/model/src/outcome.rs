@@ -55,6 +55,9 @@ pub struct Ending {
     /// The end of what the agent wrote to stderr during a turn that failed, with secrets masked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stderr: Option<String>,
+    /// The turn failed for what the user asked of the agent, such as a model that it does not have.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub misuse: bool,
     #[serde(default)]
     pub duration_ms: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -72,11 +75,16 @@ impl Ending {
             detail: None,
             hint: None,
             stderr: None,
+            misuse: false,
             duration_ms: 0,
             usage: None,
             stop_reason: None,
             meta: None,
         }
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        if self.misuse { crate::Error::usage("").exit_code() } else { self.outcome.exit_code() }
     }
 
     pub fn because(outcome: Outcome, detail: impl std::fmt::Display) -> Self {
@@ -91,7 +99,11 @@ impl Ending {
 
 impl From<crate::Error> for Ending {
     fn from(error: crate::Error) -> Self {
-        Self { hint: error.hint, ..Self::because(Outcome::Failed, error.message) }
+        Self {
+            hint: error.hint,
+            misuse: error.kind == crate::ErrorKind::Usage,
+            ..Self::because(Outcome::Failed, error.message)
+        }
     }
 }
 
@@ -102,4 +114,7 @@ pub struct Usage {
     pub input_tokens: u64,
     pub output_tokens: u64,
     pub total_tokens: u64,
+    /// The agent counted only the last of several requests to its model.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
 }

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -54,6 +55,47 @@ pub struct Settings {
     pub root: PathBuf,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub add_dirs: Vec<PathBuf>,
+    #[serde(flatten)]
+    pub choices: Choices,
+    /// Instructions that add to the agent's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system: Option<String>,
+    /// Files that list MCP servers. Their content may be secret, so it is read anew for each turn.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mcp_configs: Vec<PathBuf>,
+    /// Where a remote agent works, on its own machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remote_cwd: Option<PathBuf>,
+}
+
+/// What the user chose among the agent's options, as they typed it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Choices {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub options: BTreeMap<String, String>,
+}
+
+impl Choices {
+    pub const TIERS: [&str; 3] = ["fast", "standard", "premium"];
+
+    pub fn tier(model: &str) -> Option<&'static str> {
+        Self::TIERS.into_iter().find(|tier| tier.eq_ignore_ascii_case(model))
+    }
+
+    /// What still means something to another agent.
+    pub fn portable(&self) -> Self {
+        Self { model: self.model.clone().filter(|model| Self::tier(model).is_some()), ..Self::default() }
+    }
+
+    pub fn overlaid(mut self, newer: Self) -> Self {
+        self.options.extend(newer.options);
+        Self { model: newer.model.or(self.model), mode: newer.mode.or(self.mode), options: self.options }
+    }
 }
 
 /// An agent's own conversation, which a later process may pick up again.
@@ -62,6 +104,9 @@ pub struct SessionRef {
     pub agent: String,
     pub id: String,
     pub cwd: PathBuf,
+    /// A hash of the instructions that it was last given in a message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instructed: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,6 +146,9 @@ pub struct ThreadInfo {
     pub asks: u32,
     pub closed: bool,
     pub session: Option<SessionRef>,
+    /// The choices that the agent last accepted, to which the thread returns after one that it refused.
+    #[serde(default)]
+    pub accepted: Choices,
     #[serde(with = "crate::rfc3339")]
     pub created: Millis,
     #[serde(with = "crate::rfc3339")]
@@ -129,6 +177,9 @@ impl ThreadInfo {
                     let text = content.iter().find_map(|block| block["text"].as_str()).unwrap_or_default();
                     self.title = crate::head(text.trim().lines().next().unwrap_or_default(), TITLE_BYTES).to_owned();
                 }
+                if self.settings.agent != settings.agent {
+                    self.accepted = self.accepted.portable();
+                }
                 self.settings = settings.clone();
                 self.turns = turn.unwrap_or(self.turns);
                 self.queued += 1;
@@ -145,10 +196,19 @@ impl ThreadInfo {
                     self.queued = self.queued.saturating_sub(1);
                 }
                 self.outcome = Some(ending.outcome);
+                if ending.misuse && turn == Some(self.turns) {
+                    self.settings.choices = self.accepted.clone();
+                }
             }
             Event::SessionOpened { agent, session, cwd, .. } => {
-                self.session = Some(SessionRef { agent: agent.clone(), id: session.clone(), cwd: cwd.clone() });
+                let instructed = self.session.take().filter(|old| old.id == *session).and_then(|old| old.instructed);
+                self.session =
+                    Some(SessionRef { agent: agent.clone(), id: session.clone(), cwd: cwd.clone(), instructed });
             }
+            Event::Instructed { digest } => {
+                self.session.iter_mut().for_each(|session| session.instructed = Some(digest.clone()))
+            }
+            Event::Configured { choices, .. } => self.accepted = choices.clone(),
             Event::AskOpened { .. } => self.asks += 1,
             Event::AskClosed { .. } => self.asks = self.asks.saturating_sub(1),
             Event::ThreadClosed => self.closed = true,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 
+use crate::media::describe;
 use crate::{Actor, Ask, AskOption, Ending, Event, Record, Settings, Topic};
 
 /// Calls and terminals that never end are forgotten, oldest first, beyond this many.
@@ -32,6 +33,12 @@ pub enum Entry {
     /// A tool call that has ended, or that its turn left unfinished.
     ToolCall(ToolCall),
     Plan(Vec<PlanStep>),
+    Subagent {
+        title: String,
+        state: String,
+    },
+    /// What the choice of a model came to.
+    Model(String),
     Asked(Ask),
     Answered {
         id: String,
@@ -69,6 +76,9 @@ pub struct ToolCall {
     pub paths: Vec<String>,
     /// The end of what it printed.
     pub output: String,
+    /// The images, sounds and files in its result.
+    pub attachments: Vec<String>,
+    pub by_subagent: bool,
     terminals: Vec<String>,
 }
 
@@ -90,6 +100,10 @@ pub struct Fold {
     terminals: Vec<(String, String)>,
     files: BTreeSet<String>,
     message: Option<Value>,
+    /// How many bytes of each message have been shown.
+    said: Vec<(Value, usize)>,
+    /// The id, title and state of each.
+    subagents: Vec<(String, String, String)>,
     plan: Vec<PlanStep>,
 }
 
@@ -102,18 +116,35 @@ impl Fold {
     pub fn apply(&mut self, record: Record) -> Vec<Entry> {
         let entry = match record.event {
             Event::Prompt { content, queued, .. } => {
-                Entry::Prompt { text: content.iter().map(describe).collect::<Vec<_>>().join("\n"), queued }
+                Entry::Prompt { text: content.iter().map(describe).collect::<String>(), queued }
             }
             Event::TurnStarted { settings } => {
                 *self = Self { turn: record.turn, ..Self::default() };
                 Entry::TurnStarted(settings)
             }
-            Event::AgentMessageChunk { message_id, content } if content["type"] == "text" => {
-                let starts = self.message.as_ref() != Some(&message_id);
-                self.message = Some(message_id);
-                Entry::Message { text: describe(&content), starts }
+            Event::AgentMessageChunk { message_id, content, subagent: None } => {
+                return self.say(message_id, &content).into_iter().collect();
             }
-            Event::AgentMessageChunk { content, .. } => Entry::Attachment(describe(&content)),
+            Event::AgentMessage { message_id, content: Some(content), subagent: None } => {
+                return self.restate(message_id, &content);
+            }
+            Event::ToolCallContentChunk { tool_call_id, content } => {
+                self.open.iter_mut().filter(|call| call.id == tool_call_id).for_each(|call| call.add(&content));
+                return vec![];
+            }
+            Event::SubagentUpdate { session_id, title, state } => {
+                return self.subagent(session_id, title, state).into_iter().collect();
+            }
+            Event::Notice { title, description } => Entry::Note {
+                topic: Topic::Other,
+                text: description.map_or(title.clone(), |more| format!("{title}: {more}")),
+            },
+            Event::Configured { model: Some(model), .. } => Entry::Model(model),
+            Event::TerminalUpdate { terminal_id, output: Some(output), .. } => {
+                take(&mut self.terminals, |(id, _)| *id == terminal_id);
+                keep(&mut self.terminals, (terminal_id, crate::tail(&output, OUTPUT_TAIL).to_owned()));
+                return vec![];
+            }
             Event::AgentThoughtChunk { content, .. } => Entry::Thought { text: describe(&content) },
             Event::ToolCallUpdate(fields) => return self.upsert(&fields).map(Entry::ToolCall).into_iter().collect(),
             Event::PlanUpdate { plan } => return self.replan(&plan).into_iter().collect(),
@@ -135,6 +166,37 @@ impl Fold {
             _ => return vec![],
         };
         vec![entry]
+    }
+
+    fn say(&mut self, id: Value, block: &Value) -> Option<Entry> {
+        let Some(text) = block["text"].as_str() else { return Some(Entry::Attachment(describe(block))) };
+        let starts = self.message.as_ref() != Some(&id);
+        let said = take(&mut self.said, |(known, _)| *known == id).map_or(0, |(_, said)| said);
+        keep(&mut self.said, (id.clone(), said + text.len()));
+        self.message = Some(id);
+        (!text.is_empty()).then(|| Entry::Message { text: text.to_owned(), starts })
+    }
+
+    /// A whole message usually repeats its chunks, and what was shown cannot be taken back. So only the rest is new.
+    fn restate(&mut self, id: Value, blocks: &[Value]) -> Vec<Entry> {
+        let said = self.said.iter().find(|(known, _)| *known == id).map(|(_, said)| *said);
+        let Some(said) = said.filter(|said| *said > 0) else {
+            return blocks.iter().filter_map(|block| self.say(id.clone(), block)).collect();
+        };
+        let text: String = blocks.iter().filter_map(|block| block["text"].as_str()).collect();
+        self.say(id, &serde_json::json!({"text": text.get(said..).unwrap_or_default()})).into_iter().collect()
+    }
+
+    fn subagent(&mut self, id: String, title: Option<String>, state: Option<Value>) -> Option<Entry> {
+        let (_, old_title, old_state) = take(&mut self.subagents, |(known, ..)| *known == id).unwrap_or_default();
+        let title = title.unwrap_or(if old_title.is_empty() { id.clone() } else { old_title });
+        let state = match state.as_ref().and_then(|state| state["state"].as_str()) {
+            Some("idle") if !old_state.is_empty() => "finished",
+            None if !old_state.is_empty() => &old_state,
+            _ => "started",
+        };
+        keep(&mut self.subagents, (id, title.clone(), state.into()));
+        (state != old_state).then(|| Entry::Subagent { title, state: state.into() })
     }
 
     fn end(&mut self, ending: Box<Ending>) -> Vec<Entry> {
@@ -208,6 +270,26 @@ impl Fold {
 }
 
 impl ToolCall {
+    fn touch(&mut self, place: &Value) {
+        if let Some(path) = place["path"].as_str().filter(|path| !self.paths.iter().any(|known| known == path)) {
+            self.paths.push(path.to_owned());
+        }
+    }
+
+    /// Takes in one item of its content.
+    fn add(&mut self, item: &Value) {
+        items(&item["changes"]).for_each(|change| self.touch(change));
+        self.patches.extend(item["patch"]["text"].as_str().map(str::to_owned));
+        self.terminals.extend(item["terminalId"].as_str().map(str::to_owned));
+        match &item["content"] {
+            Value::Null => {}
+            block if block["text"].is_string() => {
+                self.output = crate::tail(&format!("{}{}", self.output, describe(block)), OUTPUT_TAIL).to_owned();
+            }
+            block => keep(&mut self.attachments, describe(block)),
+        }
+    }
+
     fn patch(&mut self, fields: &Map<String, Value>) {
         let text = |name| fields.get(name).and_then(Value::as_str);
         self.title = text("title").map_or(std::mem::take(&mut self.title), str::to_owned);
@@ -219,24 +301,15 @@ impl ToolCall {
             Some("cancelled") => CallStatus::Cancelled,
             Some(_) => CallStatus::Unfinished,
         };
-        let content = fields.get("content").unwrap_or(&Value::Null);
-        let changes = items(content).flat_map(|item| items(&item["changes"]));
-        for place in fields.get("locations").into_iter().flat_map(items).chain(changes) {
-            if let Some(path) = place["path"].as_str().filter(|path| !self.paths.iter().any(|known| known == path)) {
-                self.paths.push(path.to_owned());
+        self.by_subagent |= fields.contains_key("subagent");
+        fields.get("locations").into_iter().flat_map(items).for_each(|place| self.touch(place));
+        if let Some(Value::Array(content)) = fields.get("content") {
+            // Agents replace a diff with "File written" at the end; the reader still wants the diff.
+            if content.iter().any(|item| item["patch"]["text"].is_string()) {
+                self.patches.clear();
             }
-        }
-        let strings = |pointer| -> Vec<String> {
-            items(content).filter_map(|item| Some(item.pointer(pointer)?.as_str()?.to_owned())).collect()
-        };
-        // Agents replace a diff with "File written" at the end; the reader still wants the diff.
-        let patches = strings("/patch/text");
-        if !patches.is_empty() {
-            self.patches = patches;
-        }
-        if content.is_array() {
-            self.terminals = strings("/terminalId");
-            self.output = crate::tail(&strings("/content/text").join("\n"), OUTPUT_TAIL).to_owned();
+            (self.terminals, self.attachments, self.output) = Default::default();
+            content.iter().for_each(|item| self.add(item));
         }
         if let Some(raw) = text("rawOutput").filter(|_| self.output.is_empty()) {
             self.output = crate::tail(raw, OUTPUT_TAIL).to_owned();
@@ -257,14 +330,4 @@ fn keep<T>(list: &mut Vec<T>, item: T) {
         list.drain(..MAX_OPEN / 2);
     }
     list.push(item);
-}
-
-/// A content block's text, or a few words on a block that has none.
-fn describe(block: &Value) -> String {
-    if let Some(text) = block["text"].as_str() {
-        return text.to_owned();
-    }
-    let name = [&block["name"], &block["uri"], &block["resource"]["uri"], &block["mimeType"]];
-    let name = name.iter().find_map(|value| value.as_str()).unwrap_or_default();
-    format!("[{} {name}]", block["type"].as_str().unwrap_or("content"))
 }

@@ -42,6 +42,9 @@ struct Agent {
     /// The answer to its latest request.
     answer: Value,
     terminal: Value,
+    version: u64,
+    /// The prompt is acknowledged, and its end is owed as an idle. A profile that handles prompts does all that itself.
+    in_v2_turn: bool,
     deaf: bool,
     cancelled: bool,
 }
@@ -57,6 +60,8 @@ pub fn serve(profile: &Profile) -> io::Result<u8> {
         requests: 0,
         answer: Value::Null,
         terminal: Value::Null,
+        version: 1,
+        in_v2_turn: false,
         deaf: false,
         cancelled: false,
     };
@@ -74,14 +79,15 @@ pub fn serve(profile: &Profile) -> io::Result<u8> {
 
 fn listen(profile: &Profile) -> io::Result<Receiver<Value>> {
     let append = |path| std::fs::OpenOptions::new().create(true).append(true).open(path);
-    let mut journal = profile.journal.as_ref().map(append).transpose()?;
+    let own = profile.journals.as_ref().map(|dir| dir.join(format!("scripted-{}.jsonl", std::process::id())));
+    let mut journals = profile.journal.iter().chain(&own).map(append).collect::<io::Result<Vec<_>>>()?;
     let (longest, (sender, receiver)) = (profile.longest_line.unwrap_or(usize::MAX), mpsc::channel());
     std::thread::spawn(move || {
         for line in io::stdin().lock().lines().map_while(Result::ok) {
             if line.len() > longest {
                 std::process::exit(1);
             }
-            let _ = journal.as_mut().map(|journal| journal.write_all(format!("{line}\n").as_bytes()));
+            journals.iter_mut().for_each(|journal| drop(journal.write_all(format!("{line}\n").as_bytes())));
             let _ = sender.send(serde_json::from_str(&line).unwrap_or_default());
         }
     });
@@ -96,7 +102,15 @@ impl Agent {
             .get("sessionId")
             .cloned()
             .unwrap_or_else(|| format!("scripted-{}", std::process::id()).into());
-        let prompt = frame["params"]["prompt"][0]["text"].as_str();
+        let texts =
+            frame["params"]["prompt"].as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
+        let prompt = texts.clone().find(|text| text.starts_with('[')).or(texts.clone().next());
+        self.in_v2_turn = self.version == 2 && method == "session/prompt" && !profile.on.contains_key(method);
+        if self.in_v2_turn {
+            let message = json!({"jsonrpc": "2.0", "id": id, "result": {"messageId": format!("user-{id}")}});
+            writeln!(self.output, "{message}")?;
+            self.update(&json!({"sessionUpdate": "state_update", "state": "running"}))?;
+        }
         let steps = match (prompt.filter(|text| text.starts_with('[')), profile.on.get(method)) {
             (Some(script), _) => serde_json::from_str(script)
                 .unwrap_or_else(|error| vec![Step::Fail(json!({"code": -32602, "message": error.to_string()}))]),
@@ -110,14 +124,27 @@ impl Agent {
             (Err(Halt::Cancelled), _) => json!({"stopReason": "cancelled"}),
             (Err(halt), _) => return Err(halt),
             (_, "initialize") => {
-                let info =
-                    json!({"name": profile.name, "title": "Scripted agent", "version": env!("CARGO_PKG_VERSION")});
-                json!({"protocolVersion": 1, "agentInfo": info, "agentCapabilities": profile.capabilities})
+                let offered = frame["params"]["protocolVersion"].as_u64().unwrap_or(1);
+                let Some(version) = profile.protocols.iter().filter(|version| **version <= offered).max() else {
+                    return Ok(
+                        self.reply("error", &json!({"code": -32022, "message": "Unsupported protocol version"}))?
+                    );
+                };
+                self.version = *version;
+                profile.introduction(*version)
             }
-            (_, "session/new") => json!({"sessionId": self.session, "modes": profile.modes()}),
+            (_, "session/new") => profile.new_session(&self.session),
             (_, "session/load" | "session/resume") => json!({"modes": profile.modes()}),
             (_, "session/prompt") => json!({"stopReason": "end_turn"}),
-            (_, "session/set_mode" | "session/close") => json!({}),
+            (
+                _,
+                "session/set_mode"
+                | "session/set_model"
+                | "session/set_config_option"
+                | "session/close"
+                | "authenticate"
+                | "auth/login",
+            ) => json!({}),
             _ => return Ok(self.reply("error", &json!({"code": -32601, "message": "Method not found"}))?),
         };
         Ok(self.reply("result", &result)?)
@@ -132,6 +159,11 @@ impl Agent {
             Step::Say(text) => self.chunk("agent_message_chunk", text)?,
             Step::Think(text) => self.chunk("agent_thought_chunk", text)?,
             Step::Update(update) => self.update(update)?,
+            Step::UpdateIn(session, update) => {
+                let own = std::mem::replace(&mut self.session, session.as_str().into());
+                self.update(update)?;
+                self.session = own;
+            }
             Step::Raw(text) => {
                 let id = self.serving.take_if(|_| text.contains("$ID")).unwrap_or_default();
                 self.output.write_all(text.replace("$ID", &id.to_string()).as_bytes())?;
@@ -221,6 +253,11 @@ impl Agent {
     }
 
     fn reply(&mut self, field: &str, value: &Value) -> io::Result<()> {
+        if self.in_v2_turn && self.serving.take().is_some() {
+            let fields = if field == "error" { &json!({"stopReason": "error", "error": value}) } else { value };
+            let idle = json!({"sessionUpdate": "state_update", "state": "idle"});
+            return self.update(&script::with(idle, &fields.as_object().cloned().unwrap_or_default()));
+        }
         self.serving
             .take()
             .map_or(Ok(()), |id| writeln!(self.output, "{}", json!({"jsonrpc": "2.0", "id": id, field: value})))

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use segue_model::Allow;
+use serde_json::{Map, Value};
 
 const HELP: &str = "\
 {about}
@@ -25,11 +26,15 @@ Threads:
 Asks:
   approve   Say yes to an ask
   deny      Say no to an ask
+  answer    Answer a question, or fill in a form
 
 Setting up:
-  agents    List, add and remove agents
+  agents    List, add, install, probe and sign in to agents
+  doctor    Find out at which step an agent fails
+  trust     Use all of this project's .segue/config.toml
   config    Show and change the settings
   daemon    Look at, stop or restart the daemon
+  completions  Print completions for a shell
 
 Options:
 {options}
@@ -47,7 +52,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run one turn on an agent
-    Run(Run),
+    Run(Box<Run>),
     /// List the threads, the latest first
     Threads {
         /// Include closed threads
@@ -73,6 +78,12 @@ pub enum Command {
         /// Only the last N turns
         #[arg(long, value_name = "N", conflicts_with = "after", value_parser = clap::value_parser!(u32).range(1..))]
         last: Option<u32>,
+        /// Write the images, sounds and files that the agent sent into this directory
+        #[arg(long, value_name = "DIR")]
+        save: Option<PathBuf>,
+        /// Print the last frames between Segue and the agent instead, with secrets masked
+        #[arg(long, conflicts_with_all = ["save", "last", "after"])]
+        wire: bool,
     },
     /// Follow a thread from the start of its present turn until it is idle
     Watch {
@@ -107,8 +118,33 @@ pub enum Command {
     },
     /// Say no to an ask
     Deny { ask: String },
-    /// List, add and remove agents
+    /// Answer a question with one of its options, or fill in a form
+    Answer {
+        ask: String,
+        /// An option's number, name or id; or a form's fields as NAME=VALUE, or as one JSON object
+        #[arg(required = true)]
+        answer: Vec<String>,
+    },
+    /// Find out at which step an agent fails, and how to mend it
+    Doctor {
+        /// [default: all that are installed]
+        agent: Option<String>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Use all of this project's .segue/config.toml, until it changes
+    Trust {
+        /// Stop trusting it
+        #[arg(long)]
+        revoke: bool,
+    },
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// List the agents and what each can do; add, install, probe and sign in to them
     Agents {
+        /// Print the whole matrix as a Markdown page
+        #[arg(long)]
+        markdown: bool,
         #[command(subcommand)]
         command: Option<Agents>,
         #[command(flatten)]
@@ -143,13 +179,40 @@ pub struct Json {
     pub json: bool,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct Run {
     /// What to do. Piped input is attached to it, or is the prompt if there is none
     pub prompt: Vec<String>,
-    /// The agent [default: the thread's, the configured one, the last used, the first installed]
+    /// The agent, or AGENT:MODEL [default: the thread's, the configured one, the last used, the first installed]
     #[arg(short, long)]
     pub agent: Option<String>,
+    /// The model: a name, a unique part of one, or fast, standard or premium
+    #[arg(short, long)]
+    pub model: Option<String>,
+    /// The agent's mode, such as plan
+    #[arg(long)]
+    pub mode: Option<String>,
+    /// Set another of the agent's options; repeats
+    #[arg(long, value_name = "OPTION=VALUE", value_parser = variable)]
+    pub set: Vec<(String, String)>,
+    /// Instructions that add to the agent's own
+    #[arg(long, value_name = "TEXT")]
+    pub system: Option<String>,
+    /// Instructions from .segue/roles/NAME.md, or from a vendor's agent file
+    #[arg(long, value_name = "NAME")]
+    pub role: Option<String>,
+    /// Attach a file or a URL; repeats. @path in the prompt places a file there
+    #[arg(short, long, value_name = "FILE")]
+    pub file: Vec<String>,
+    /// MCP servers, as the usual `mcpServers` JSON; repeats
+    #[arg(long, value_name = "FILE")]
+    pub mcp_config: Vec<PathBuf>,
+    /// A JSON object for the `_meta` of this turn's requests
+    #[arg(long, value_name = "JSON", value_parser = object)]
+    pub meta: Option<Map<String, Value>>,
+    /// Where a remote agent works, on its own machine
+    #[arg(long, value_name = "DIR")]
+    pub remote_cwd: Option<PathBuf>,
     /// The thread, by id or by name; a new name makes one
     #[arg(short, long, value_name = "NAME")]
     pub thread: Option<String>,
@@ -188,7 +251,7 @@ pub struct ThreadView {
     pub format: Formatting,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct Formatting {
     /// A transcript, one JSON event a line, or only the agent's message text
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
@@ -218,17 +281,47 @@ pub enum Agents {
     Add {
         name: String,
         /// Follow this preset's rules, and run its command unless another is given
-        #[arg(long, value_name = "AGENT", required_unless_present_any = ["command", "env"])]
+        #[arg(long, value_name = "AGENT", required_unless_present_any = ["command", "env", "url"])]
         like: Option<String>,
         /// A variable to start it with; repeats
         #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
         env: Vec<(String, String)>,
+        /// The address of a remote agent: ws, wss, http or https
+        #[arg(long, conflicts_with = "command")]
+        url: Option<String>,
+        /// The variable that holds its bearer token
+        #[arg(long, value_name = "NAME", requires = "url")]
+        token_env: Option<String>,
+        /// Where it works on its own machine; this makes any command a remote agent
+        #[arg(long, value_name = "DIR")]
+        remote_cwd: Option<PathBuf>,
         /// The command that speaks ACP on stdio
         #[arg(last = true)]
         command: Vec<String>,
     },
     /// Remove an agent that you added
     Rm { name: String },
+    /// Show all that is known of one agent
+    Show { name: String },
+    /// Start agents side by side, and store what they say of themselves
+    Probe {
+        /// [default: all that are installed]
+        agents: Vec<String>,
+    },
+    /// List the models, the last used first
+    Models {
+        /// [default: all that are installed]
+        agent: Option<String>,
+    },
+    /// Download a pinned version of an agent, for use when it is not on your PATH
+    Install { name: String },
+    /// Sign in by the agent's own method
+    Login {
+        name: String,
+        /// Which of its methods, if it has several
+        #[arg(long)]
+        method: Option<String>,
+    },
 }
 
 #[derive(Subcommand)]
@@ -255,7 +348,11 @@ pub enum Daemon {
     Restart,
 }
 
-fn variable(text: &str) -> Result<(String, String), &'static str> {
+fn object(text: &str) -> Result<Map<String, Value>, String> {
+    serde_json::from_str(text).map_err(|error| format!("expected a JSON object: {error}"))
+}
+
+pub fn variable(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=VALUE")?;
     Ok((name.into(), value.into()))
 }

@@ -2,11 +2,16 @@
 
 mod agents;
 mod asks;
+mod attach;
 mod config;
 mod daemon;
 mod demo;
+mod doctor;
 mod input;
+mod install;
+mod login;
 mod run;
+mod save;
 mod threads;
 
 use segue_model::{Answer, Error, Result};
@@ -22,11 +27,28 @@ pub async fn dispatch(command: Command) -> Result<u8> {
     }
     let client = context::client;
     match command {
-        Command::Run(args) => return run::run(client()?, args).await,
+        Command::Run(args) => return run::run(client()?, *args).await,
         Command::Demo => return demo::demo().await,
         Command::Wait { thread, json } => return threads::wait(client()?, thread, json).await,
         Command::Watch { view, forever } => return threads::watch(client()?, view, forever).await,
-        Command::Show { view, last } => threads::show(client()?, view, last).await,
+        Command::Doctor { agent, json } => return doctor::doctor(client()?, agent, json.json).await,
+        Command::Agents { command, markdown, json } => {
+            return agents::agents(client()?, command, markdown, json.json).await;
+        }
+        Command::Show { view, wire: true, .. } => threads::wire(client()?, view).await,
+        Command::Show { view, last, save, .. } => threads::show(client()?, view, last, save).await,
+        Command::Answer { ask, answer } => asks::fill(client()?, ask, &answer).await,
+        Command::Trust { revoke } => config::trust(client()?, revoke).await,
+        Command::Completions { shell } => {
+            let mut script = vec![];
+            clap_complete::generate(
+                shell,
+                &mut <crate::args::Cli as clap::CommandFactory>::command(),
+                "segue",
+                &mut script,
+            );
+            crate::stdio::out(script)
+        }
         Command::Threads { all, here, limit, json } => threads::list(client()?, all, here, limit, json.json).await,
         Command::Cancel { thread } => threads::cancel(client()?, thread).await,
         Command::Close { thread } => threads::close(client()?, thread).await,
@@ -36,7 +58,7 @@ pub async fn dispatch(command: Command) -> Result<u8> {
             asks::answer(client()?, ask, option.map_or(Answer::Approve, Answer::Option)).await
         }
         Command::Deny { ask } => asks::answer(client()?, ask, Answer::Deny).await,
-        Command::Agents { command, json } => agents::agents(client()?, command, json.json).await,
+
         Command::Config { command, json } => config::config(client()?, command, json.json).await,
         Command::Daemon { command, json } => daemon::daemon(client()?, command, json.json).await,
         Command::Scripted { .. } => Ok(()),

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use etcetera::BaseStrategy;
 use segue_client::{Binary, Client};
-use segue_model::{Build, Environment, Error, Home, Millis, Result, ThreadInfo, ThreadRef};
+use segue_model::{Build, Caller, Environment, Error, Home, Millis, Result, ThreadInfo, ThreadRef};
 
 pub fn home() -> Result<Home> {
     if let Some(dir) = std::env::var_os("SEGUE_HOME").filter(|dir| !dir.is_empty()) {
@@ -45,6 +45,14 @@ pub fn environment() -> Environment {
     let umask = rustix::process::umask(rustix::fs::Mode::all());
     rustix::process::umask(umask);
     Environment(variables.chain([(Environment::UMASK.into(), format!("{:o}", umask.bits()))]).collect())
+}
+
+pub fn caller() -> Result<Caller> {
+    Ok(Caller { cwd: cwd()?, env: environment() })
+}
+
+pub fn search_path() -> String {
+    std::env::var("PATH").unwrap_or_default()
 }
 
 /// The thread that a THREAD argument means here.

@@ -44,7 +44,7 @@ pub struct Followed {
 impl Followed {
     pub fn exit_code(&self) -> u8 {
         let unfinished = if self.interrupted { Outcome::Cancelled } else { Outcome::Done };
-        self.last.as_ref().map_or(unfinished, |(_, ending)| ending.outcome).exit_code()
+        self.last.as_ref().map_or(unfinished.exit_code(), |(_, ending)| ending.exit_code())
     }
 }
 

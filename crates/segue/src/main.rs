@@ -1,4 +1,4 @@
-//! One binary in four roles: the command line, the daemon, a keeper, and the scripted agent.
+//! One binary in five roles: the command line, the daemon, a keeper, the bridge to a remote agent, and the scripted agent.
 
 mod args;
 mod commands;
@@ -21,6 +21,10 @@ fn main() -> ExitCode {
     let result = match args.next().as_ref().and_then(|role| role.to_str()) {
         Some(segue_keeper::SUBCOMMAND) => segue_keeper::main(args).map(|()| 0).map_err(Error::internal),
         Some(DAEMON_SUBCOMMAND) => home(args).and_then(daemon::main),
+        Some(segue_remote::SUBCOMMAND) => {
+            let (url, token) = (args.next().unwrap_or_default(), std::env::var(segue_agents::TOKEN_VARIABLE).ok());
+            Ok(segue_remote::bridge(&url.to_string_lossy(), token.as_deref()))
+        }
         Some(REVIVE_SUBCOMMAND) => home(args).and_then(|home| block_on(daemon::revive(home))),
         _ => block_on(commands::dispatch(args::Cli::parse().command)),
     };

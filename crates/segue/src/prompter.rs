@@ -6,7 +6,8 @@ use std::io::{BufRead, BufReader, IsTerminal, Write};
 use std::os::fd::AsFd;
 
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
-use segue_model::{Answer, Ask, Event};
+use segue_model::{Answer, Ask, Event, form};
+use serde_json::{Map, Value};
 use tokio::task::JoinHandle;
 
 use crate::view::{self, Paint};
@@ -18,6 +19,8 @@ pub struct Prompter {
     shown: bool,
     reading: Option<JoinHandle<Option<String>>>,
     closed: bool,
+    /// The fields so far of the form that is being filled in, the ones that were left empty too.
+    filled: Option<Map<String, Value>>,
 }
 
 impl Prompter {
@@ -26,7 +29,7 @@ impl Prompter {
             Some(std::io::stdin()).filter(IsTerminal::is_terminal)?.as_fd().try_clone_to_owned().ok().map(File::from)
         };
         let terminal = File::options().read(true).write(true).open("/dev/tty").ok().or_else(stdin)?;
-        Some(Self { terminal, asks: VecDeque::new(), shown: false, reading: None, closed: false })
+        Some(Self { terminal, asks: VecDeque::new(), shown: false, reading: None, closed: false, filled: None })
     }
 
     /// A job in the background would be stopped if it read the terminal. Its asks wait in the inbox.
@@ -62,7 +65,7 @@ impl Prompter {
         let _ = tcflush(&self.terminal, QueueSelector::IFlush);
         self.reading.take_if(|reading| reading.is_finished());
         self.write(&format!("\n{}{}", view::ask_card(ask, Paint::of(&self.terminal)), question(ask)));
-        self.shown = true;
+        (self.shown, self.filled) = (true, None);
     }
 
     /// Waits for an answer to the ask that is shown. Dropping the future loses nothing.
@@ -70,19 +73,28 @@ impl Prompter {
         while self.shown {
             let line = self.line().await;
             let Some(ask) = self.asks.front() else { break };
-            match line.as_deref().map(|line| parse(ask, line)) {
-                Some(Some(answer)) => {
+            let Some(line) = line else {
+                self.write(&format!("\nLeft in the inbox: segue approve {}\n", ask.id));
+                (self.closed, self.shown) = (true, false);
+                break;
+            };
+            match step(ask, &mut self.filled, &line) {
+                Ok(answer) => {
                     self.shown = false;
                     return (self.asks.pop_front().unwrap_or_default().id, answer);
                 }
-                Some(None) => self.write(&question(ask)),
-                None => {
-                    self.write(&format!("\nLeft in the inbox: segue approve {}\n", ask.id));
-                    (self.closed, self.shown) = (true, false);
-                }
+                Err(next) => self.write(&view::inert(&next)),
             }
         }
         std::future::pending().await
+    }
+
+    /// Asks one thing outside any turn. `None` if nobody can answer.
+    pub async fn ask(question: &str) -> Option<String> {
+        let mut prompter = Self::open().filter(Self::can_ask)?;
+        let _ = tcflush(&prompter.terminal, QueueSelector::IFlush);
+        prompter.write(&view::inert(question));
+        Some(prompter.line().await?.trim().to_lowercase())
     }
 
     async fn line(&mut self) -> Option<String> {
@@ -98,6 +110,33 @@ impl Prompter {
     fn write(&self, text: &str) {
         let _ = (&self.terminal).write_all(text.as_bytes());
     }
+}
+
+/// Takes one line towards an answer. Until there is one, returns what to ask next.
+fn step(ask: &Ask, filled: &mut Option<Map<String, Value>>, line: &str) -> Result<Answer, String> {
+    let no_form = Value::Null;
+    let next = |filled: &Map<String, Value>| form::fields(ask.form.as_ref().unwrap_or(&no_form)).nth(filled.len());
+    let mut complaint = String::new();
+    let filled = match filled {
+        Some(filled) => {
+            match next(filled).map(|field| (field.name, field.read(Some(&line.into())))) {
+                Some((_, Err(error))) => complaint = format!("{error}\n"),
+                Some((name, Ok(_))) => drop(filled.insert(name.into(), line.into())),
+                None => {}
+            }
+            filled
+        }
+        None => match parse(ask, line).ok_or_else(|| question(ask))? {
+            Answer::Option(id) if ask.form.is_some() && ask.yes().is_some_and(|yes| yes.option_id == id) => {
+                filled.insert(Map::new())
+            }
+            answer => return Ok(answer),
+        },
+    };
+    next(filled).map_or_else(
+        || Ok(Answer::Form(filled.clone())),
+        |field| Err(format!("{complaint}{} {}: ", field.name, field.describe())),
+    )
 }
 
 fn question(ask: &Ask) -> String {

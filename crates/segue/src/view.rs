@@ -2,13 +2,14 @@
 
 mod cards;
 mod markdown;
+pub mod matrix;
 mod paint;
 mod screen;
 mod table;
 mod transcript;
 mod words;
 
-pub use cards::ask_card;
+pub use cards::{ask_card, output_tail};
 pub use paint::{Paint, inert, json_inert};
 use segue_model::transcript::{Entry, Fold};
 use segue_model::{Ending, Error, Outcome, Record, Result, Topic};
@@ -65,7 +66,7 @@ impl View {
         }
         let matters = match self.form {
             Form::Json { .. } => kind == "turn_ended",
-            Form::Quiet { .. } => matches!(kind, "agent_message_chunk" | "note" | "turn_ended"),
+            Form::Quiet { .. } => matches!(kind, "agent_message_chunk" | "agent_message" | "note" | "turn_ended"),
             Form::Text(_) => true,
         };
         // An update that is malformed has nothing to show.
@@ -87,7 +88,7 @@ impl View {
                 unwritten.extend([if starts && *mid_line { "\n" } else { "" }, &inert(&text)]);
                 *mid_line = !text.ends_with('\n');
             }
-            (_, Entry::Note { topic: Topic::ContextLost, text }) if running => tell(&text),
+            (_, Entry::Note { topic: Topic::ContextLost | Topic::Fallback, text }) if running => tell(&text),
             (_, Entry::TurnEnded { ending, .. }) => {
                 self.finish()?;
                 if running && ending.outcome != Outcome::Done {

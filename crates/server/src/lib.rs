@@ -49,7 +49,7 @@ pub async fn serve(hub: Arc<Hub>, listener: UnixListener, build: Build) {
             }
             Some(_) = connections.join_next() => check.as_mut().reset(Instant::now() + LINGER),
             () = &mut check => {
-                if connections.is_empty() && hub.live_threads() == 0 {
+                if connections.is_empty() && !hub.is_needed() {
                     break;
                 }
                 check.as_mut().reset(Instant::now() + LINGER);

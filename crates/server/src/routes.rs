@@ -38,6 +38,12 @@ pub fn router(hub: Arc<Hub>, build: Build) -> Router {
             get(async |State(hub): Hubbed, Query::<Caller>(caller)| reply(hub.agents(&caller.path, &caller.cwd))),
         )
         .route("/api/config", get(async |State(hub): Hubbed, Query::<Caller>(caller)| reply(hub.config(&caller.cwd))))
+        .route(
+            "/api/models",
+            get(async |State(hub): Hubbed, Query::<Caller>(caller)| {
+                reply(hub.models(caller.agent.as_deref(), &caller.path, &caller.cwd))
+            }),
+        )
         .route("/api/daemon", get(async move |State(hub): Hubbed| Json(status(&hub, version.clone()))))
         .fallback(async || failure(Error::usage("the API has no such path")))
         .layer(middleware::from_fn_with_state(build, refuse_newer_clients))
@@ -50,6 +56,7 @@ struct Caller {
     cwd: PathBuf,
     #[serde(default)]
     path: String,
+    agent: Option<String>,
 }
 
 /// A query string whose mistakes are reported like any other error.
@@ -65,7 +72,13 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
 }
 
 fn status(hub: &Hub, version: String) -> DaemonStatus {
-    DaemonStatus { running: true, pid: Some(std::process::id()), version: Some(version), threads: hub.live_threads() }
+    DaemonStatus {
+        running: true,
+        pid: Some(std::process::id()),
+        version: Some(version),
+        threads: hub.live_threads(),
+        cursor: hub.cursor(),
+    }
 }
 
 async fn turn(State(hub): Hubbed, Path((thread, turn)): Path<(String, u32)>) -> Response {

@@ -32,7 +32,9 @@ pub const MIGRATIONS: &[&str] = &["
         thread TEXT NOT NULL, turn INTEGER NOT NULL, first INTEGER NOT NULL, last INTEGER, PRIMARY KEY (thread, turn)
     ) STRICT, WITHOUT ROWID;
     CREATE TABLE asks (id TEXT PRIMARY KEY, thread TEXT NOT NULL, info TEXT NOT NULL) STRICT;
-    CREATE TABLE agents (name TEXT PRIMARY KEY, seen TEXT NOT NULL) STRICT;
+    CREATE TABLE agents (name TEXT PRIMARY KEY, answers TEXT NOT NULL) STRICT;
+    CREATE TABLE models (agent TEXT, model TEXT, used INTEGER NOT NULL, PRIMARY KEY (agent, model)) STRICT;
+    CREATE TABLE trust (file TEXT PRIMARY KEY, digest TEXT) STRICT;
 "];
 
 pub fn open(path: &Path, migrations: &[&str]) -> Attempt<Connection> {

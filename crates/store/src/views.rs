@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rusqlite::{Connection, OptionalExtension, Params, params};
-use segue_model::{Event, Millis, OpenAsk, Record, Result, ThreadInfo, TurnInfo};
+use segue_model::{Answers, Event, Millis, OpenAsk, Record, Result, ThreadInfo, TurnInfo};
 use serde::de::DeserializeOwned;
 
 use crate::{Attempt, PAGE_BYTES, Store, execute, lines, seq, text, texts};
@@ -42,8 +42,14 @@ impl<'a> Folding<'a> {
                 execute(db, "INSERT OR REPLACE INTO asks VALUES (?, ?, ?)", [&ask.id, stream, &row])?;
             }
             Event::AskClosed { id, .. } => execute(db, "DELETE FROM asks WHERE id = ?", [id])?,
-            Event::AgentSeen { agent, .. } => {
-                execute(db, "INSERT OR REPLACE INTO agents VALUES (?, ?)", [agent, &serde_json::to_string(event)?])?;
+            Event::AgentSeen { agent, answers } => {
+                execute(db, "INSERT OR REPLACE INTO agents VALUES (?, ?)", [agent, &serde_json::to_string(answers)?])?;
+            }
+            Event::Configured { agent, model: Some(model), .. } => {
+                execute(db, "INSERT OR REPLACE INTO models VALUES (?, ?, ?)", params![agent, model, seq])?;
+            }
+            Event::ProjectTrusted { file, digest } => {
+                execute(db, "INSERT OR REPLACE INTO trust VALUES (?, ?)", params![file.to_string_lossy(), digest])?;
             }
             Event::ThreadRemoved { id } => {
                 execute(db, "DELETE FROM threads WHERE id = ?", [id])?;
@@ -139,18 +145,28 @@ impl Store {
         self.with(|inner| one(&inner.db, "SELECT info FROM asks WHERE id = ?", [id]))
     }
 
-    /// The latest `agent_seen` of an agent.
-    pub fn agent_seen(&self, name: &str) -> Result<Option<Event>> {
-        self.with(|inner| one(&inner.db, "SELECT seen FROM agents WHERE name = ?", [name]))
+    pub fn answers(&self, agent: &str) -> Result<Option<Answers>> {
+        self.with(|inner| one(&inner.db, "SELECT answers FROM agents WHERE name = ?", [agent]))
+    }
+
+    /// The models that were chosen on an agent, the latest first.
+    pub fn models_used(&self, agent: &str) -> Result<Vec<String>> {
+        self.with(|inner| texts(&inner.db, "SELECT model FROM models WHERE agent = ? ORDER BY used DESC", [agent]))
+    }
+
+    /// The digest that a project's configuration had when it was trusted.
+    pub fn trusted(&self, file: &Path) -> Result<Option<String>> {
+        let sql = "SELECT digest FROM trust WHERE file = ? AND digest IS NOT NULL";
+        self.with(|inner| text(&inner.db, sql, [file.to_string_lossy()]))
     }
 
     /// Throws the views away and folds them again from the log, as a migration that changes one must.
     pub fn rebuild_views(&self) -> Result<()> {
         self.with(|inner| {
             inner.transact(|inner| {
-                inner
-                    .db
-                    .execute_batch("DELETE FROM threads; DELETE FROM turns; DELETE FROM asks; DELETE FROM agents")?;
+                for view in ["threads", "turns", "asks", "agents", "models", "trust"] {
+                    inner.db.execute_batch(&format!("DELETE FROM {view}"))?;
+                }
                 let mut cursor = 0;
                 while let Some(page) = lines::read(&inner.db, &inner.blobs, &[], cursor, PAGE_BYTES)? {
                     cursor = page.last;

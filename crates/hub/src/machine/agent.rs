@@ -1,21 +1,19 @@
 //! The agent's process: starting one that fits the turn, reading it, and letting it go.
 
 use segue_acp::{Frame, MAX_FRAME_BYTES};
-use segue_agents::{Agent, Catalog, Out, Place, Session, Signal};
-use segue_config::Config;
+use segue_agents::{Agent, Attempt, Out, Place, Purpose, Session, Signal, Wanted};
 use segue_keeper::{Exit, Report};
-use segue_model::{Actor, Ending, Environment, Error, Event, HOME_STREAM, Millis, Outcome, Result, Topic};
-use serde_json::Value;
+use segue_model::{Ending, Environment, Millis, Outcome, Result, Settings, Topic};
 
+use super::traffic::Way;
 use super::{Machine, Wire};
-use crate::random_id;
-use crate::state::{Leaving, LiveAgent, Outbox, Process};
+use crate::links::{new_keeper_id, session_exit};
+use crate::settings::{directory, mcp_servers};
+use crate::state::{Deed, Leaving, LiveAgent, Outbox, Pending, Process, Turn};
 
 /// How long an agent has to leave by itself after its stdin is closed.
 pub const POLITE_GRACE: Millis = 1000;
-pub const KEEPER_ID_LENGTH: usize = 8;
 
-const MAX_LAUNCHES: u32 = 6;
 const MAX_UNREAD_BYTES: usize = 4 * MAX_FRAME_BYTES;
 const MAX_UNREAD_FRAMES: usize = 10_000;
 
@@ -30,68 +28,75 @@ impl Machine {
             return Ok(());
         };
         let (settings, on_ask) = (turn.job.settings.clone(), turn.job.on_ask);
-        let (config, nothing) = (Config::load(&self.hub.home.config_file)?, Environment::default());
+        let ((config, _), nothing) = (self.hub.config_in(&settings.root)?, Environment::default());
         let caller = self.envs.get(&turn.job.env).unwrap_or(&nothing);
-        let mut agent = Catalog { config: &config, env: caller, cwd: &settings.cwd }.installed(&settings.agent)?;
-        if agent.is_unknown()
-            && let Some(Event::AgentSeen { like: Some(preset), .. }) = self.hub.store.agent_seen(&agent.name)?
-        {
-            agent.recognise_as(&preset);
-        }
-        let (env, billing) = (agent.environment(caller), agent.billing_note(caller));
+        let agent =
+            self.hub.with_catalog(&config, caller, &settings.cwd, |catalog| catalog.installed(&settings.agent))?;
+        let (env, left_out) = agent.environment(caller, &mcp_servers(&config, &settings)?, &settings.cwd)?;
+        let notes = (agent.billing_note(caller).map(|note| (Topic::Billing, note)).into_iter())
+            .chain(left_out.into_iter().map(|note| (Topic::Fallback, note)));
+        // A model that was named on the command line is the session's to compare.
         let fits = |live: &LiveAgent| {
-            (&live.process.cwd, &live.settings.add_dirs) == (&settings.cwd, &settings.add_dirs)
-                && agent.commands.contains(&live.process.command)
-                && live.setup == agent.setup()
+            live.process.cwd == settings.cwd
+                && agent.commands.iter().any(|command| live.process.command.starts_with(command))
+                && live.setup == agent.setup(&settings)
                 && live.process.env == segue_agents::fingerprint(&env)
         };
         match self.state.agent.as_mut().filter(|live| fits(live)) {
             Some(live) => {
                 (live.settings, live.on_ask, live.stderr_mark, live.largest_write) =
-                    (settings, on_ask, self.wire.stderr_total, 0);
+                    (Settings { system: None, ..settings }, on_ask, self.wire.stderr_total, 0);
                 live.grants.retain(|grant| grant.lasting);
             }
             None => {
                 self.retire_agent(POLITE_GRACE);
-                self.launch(&agent, env, billing)?;
+                self.launch(&agent, env, notes.collect())?;
             }
         }
         self.state.turn.iter_mut().for_each(|turn| turn.placed = Some(self.now));
         Ok(())
     }
 
-    fn launch(&mut self, agent: &Agent, env: Environment, billing: Option<String>) -> Result<()> {
+    fn launch(&mut self, agent: &Agent, env: Environment, notes: Vec<(Topic, String)>) -> Result<()> {
         let previous = self.thread_now().session;
-        let Some(turn) = &mut self.state.turn else { return Ok(()) };
-        let (attempt, settings) = (&mut turn.attempt, turn.job.settings.clone());
+        let Some(Turn { attempt, job, .. }) = &mut self.state.turn else { return Ok(()) };
+        let (settings, on_ask) = (&job.settings, job.on_ask);
         attempt.launches += 1;
-        attempt.more_commands = attempt.command + 1 < agent.commands.len();
-        let command = agent.commands.get(attempt.command).filter(|_| attempt.launches <= MAX_LAUNCHES);
-        let command = command.ok_or_else(|| Error::internal(format!("{} could not be started", agent.name)))?.clone();
-        let cwd = crate::settings::directory(&settings.cwd)?;
-        if let Some(billing) = billing.filter(|_| attempt.launches == 1) {
-            self.drafts.note(Topic::Billing, billing);
-        }
+        let (command, cwd) = (agent.command(&settings.choices, attempt)?, directory(&settings.cwd)?);
+        notes.into_iter().filter(|_| attempt.launches == 1).for_each(|(topic, note)| self.drafts.note(topic, note));
+        let remote = settings.remote_cwd.is_some();
         let place = Place {
-            cwd: cwd.clone(),
+            purpose: Purpose::Work,
+            cwd: settings.remote_cwd.clone().unwrap_or(cwd.clone()),
             add_dirs: [&settings.root]
                 .into_iter()
                 .filter(|root| **root != cwd)
                 .chain(&settings.add_dirs)
+                .filter(|_| !remote)
                 .cloned()
                 .collect(),
-            reopen: !attempt.without_session,
+            remote,
             moved_within_root: previous.as_ref().is_some_and(|previous| previous.cwd.starts_with(&settings.root)),
             previous,
+            system: settings.system.clone(),
         };
-        let (mut frames, on_ask) = (vec![], turn.job.on_ask);
-        let mut out = Out { now: self.now, drafts: &mut self.drafts, frames: &mut frames, stderr: "", env: &env };
-        let session = Session::start(agent, place, &mut out);
-        self.wire = Wire::default();
+        let (mut frames, wanted) =
+            (vec![], Wanted { allow: settings.allow, choices: &settings.choices, meta: &job.meta });
+        let mut out = Out {
+            now: self.now,
+            drafts: &mut self.drafts,
+            frames: &mut frames,
+            lessons: &mut self.lessons,
+            stderr: "",
+            env: &env,
+        };
+        let session = Session::start(agent, attempt.clone(), place, wanted, &mut out)?;
+        let (setup, settings) = (agent.setup(settings), Settings { system: None, ..settings.clone() });
+        self.wire = Wire { traffic: std::mem::take(&mut self.wire.traffic), ..Wire::default() };
         self.state.agent = Some(LiveAgent {
-            process: Process { keeper: random_id(KEEPER_ID_LENGTH), command, cwd, env: self.hold(env), offset: 0 },
+            process: Process { keeper: new_keeper_id(), command, cwd, env: self.hold(env), offset: 0 },
             outbox: Outbox::default(),
-            setup: agent.setup(),
+            setup,
             settings,
             on_ask,
             session,
@@ -112,6 +117,8 @@ impl Machine {
         self.write_files();
         self.withdraw_asks(|_| true);
         self.release_terminals();
+        self.store_lessons();
+        self.keep_traffic();
         if let Some(LiveAgent { process, outbox, .. }) = self.state.agent.take() {
             self.state.leaving.push(Leaving { keeper: process.keeper, grace, outbox });
         }
@@ -127,7 +134,10 @@ impl Machine {
 
     pub(super) fn agent_report(&mut self, report: Report) {
         match report {
-            Report::Output { offset, fed, bytes } => self.read_agent(offset, fed, &bytes),
+            Report::Output { offset, fed, bytes } => {
+                self.wire.traffic.add(Way::Received, bytes.clone());
+                self.read_agent(offset, fed, &bytes);
+            }
             Report::Stderr { total, tail } => {
                 (self.wire.stderr_total, self.wire.stderr) = (total, String::from_utf8_lossy(&tail).into_owned());
             }
@@ -142,13 +152,12 @@ impl Machine {
         let new = bytes.get(self.wire.received.saturating_sub(offset) as usize..).unwrap_or_default();
         self.wire.received += new.len() as u64;
         let mut framer = std::mem::take(&mut self.wire.framer);
-        let fits = framer.feed(new, |frame| self.on_frame(frame)).is_ok();
+        let fed = framer.feed(new, |frame| self.on_frame(frame));
         self.wire.framer = framer;
         let Some(agent) = &mut self.state.agent else { return };
         agent.process.offset = self.wire.received.saturating_sub(self.wire.framer.undecided() as u64);
-        if !fits {
-            let detail =
-                format!("{} sent a message over the limit of {} MiB", agent.settings.agent, MAX_FRAME_BYTES >> 20);
+        if let Err(error) = fed {
+            let detail = format!("{}: {error}", agent.settings.agent);
             self.abandon(Ending::because(Outcome::Failed, detail), 0);
         }
     }
@@ -170,16 +179,20 @@ impl Machine {
     pub(super) fn on_signal(&mut self, signal: Option<Signal>) {
         match signal {
             None => {}
-            Some(Signal::Introduced { like, capabilities, restart }) => match self.remember_agent(like, capabilities) {
-                Err(error) => self.abandon(error.into(), 0),
-                Ok(()) if restart => self.retire_agent(0),
-                Ok(()) => {}
-            },
+            Some(Signal::Restart(attempt)) => {
+                if let Some(turn) = &mut self.state.turn {
+                    turn.attempt = Attempt { launches: turn.attempt.launches, ..attempt };
+                }
+                self.retire_agent(0);
+            }
             Some(Signal::Ended { ending, usable: true }) => self.conclude(*ending),
             Some(Signal::Ended { ending, usable: false }) => self.abandon(*ending, 0),
             Some(Signal::Busy) => self.state.turn.iter_mut().for_each(|turn| turn.sent = false),
             Some(Signal::Permission(request, wish)) => self.on_permission(request, *wish),
-            Some(Signal::Callback(request, callback)) => self.on_callback(request, callback),
+            Some(Signal::Elicitation(request, ask)) => {
+                self.admit(Pending { request, ask: *ask, deed: Deed::Elicit(None) }, false, false)
+            }
+            Some(Signal::Callback(request, callback)) => self.on_callback(request, *callback),
             Some(Signal::Withdrawn(request)) => {
                 self.withdraw_asks(|pending| pending.request == request);
                 self.withdraw_waiter(&request);
@@ -188,41 +201,43 @@ impl Machine {
         }
     }
 
-    fn remember_agent(&self, like: Option<String>, capabilities: Value) -> Result<()> {
-        let Some(agent) = self.state.agent.as_ref().map(|agent| agent.settings.agent.clone()) else { return Ok(()) };
-        let known = self.hub.store.agent_seen(&agent)?;
-        let seen = Event::AgentSeen { agent, like, capabilities };
-        if known.as_ref() == Some(&seen) { Ok(()) } else { self.hub.record(HOME_STREAM, Actor::Agent, seen, None) }
+    /// What is learned only saves a step at the next start, so a failure to store it is no failure of the turn.
+    pub(super) fn store_lessons(&mut self) {
+        let lessons = std::mem::take(&mut self.lessons);
+        let Some(LiveAgent { settings, process, .. }) = self.state.agent.as_ref().filter(|_| !lessons.is_empty())
+        else {
+            return;
+        };
+        let (Ok((config, _)), Some(env)) = (self.hub.config_in(&settings.root), self.envs.get(&process.env)) else {
+            return;
+        };
+        let agent = self.hub.with_catalog(&config, env, &settings.cwd, |catalog| catalog.get(&settings.agent));
+        let _ = agent.and_then(|agent| self.hub.learn(&agent, lessons));
+    }
+
+    fn keep_traffic(&self) {
+        let file = super::traffic_file(&self.hub.home, &self.thread.id);
+        if let Some(dir) = file.parent().filter(|_| self.state.agent.is_some()) {
+            // It is only a diagnostic, which a full disk may well refuse.
+            let _ = std::fs::create_dir_all(dir).and_then(|()| std::fs::write(&file, self.traffic()));
+        }
     }
 
     fn agent_exited(&mut self, exit: &Exit) {
         std::mem::take(&mut self.wire.framer).finish(|frame| self.on_frame(frame));
         let signal = self.with_session(|session, out| session.stop_waiting(out)).flatten();
         self.on_signal(signal);
-        let (Some(agent), Some(turn)) = (&self.state.agent, &mut self.state.turn) else { return self.retire_agent(0) };
-        if agent.session.is_initializing() && turn.attempt.more_commands {
-            turn.attempt.command += 1;
+        let Some(agent) = self.state.agent.as_ref().filter(|_| self.state.turn.is_some()) else {
             return self.retire_agent(0);
-        }
-        if agent.session.is_reopening() {
-            turn.attempt.without_session = true;
-            return self.retire_agent(0);
-        }
-        let name = &agent.settings.agent;
-        let mut detail = match exit {
-            Exit::Code(code) => format!("{name} exited with status {code}"),
-            Exit::Signal(_) => format!("{name} was ended by {}", exit.signal_name().unwrap_or_default()),
-            Exit::NotStarted(why) => {
-                format!("{name} could not be started ({}): {why}", agent.process.command.join(" "))
-            }
         };
-        if let Some(step) = agent.session.starting_step().filter(|_| !matches!(exit, Exit::NotStarted(_))) {
-            detail += &format!(" before it answered `{step}`");
+        let largest = agent.largest_write;
+        let mut signal = self.with_session(|session, out| session.exited(&session_exit(exit), out));
+        if let Some(Signal::Ended { ending, .. }) = signal.as_mut().filter(|_| largest > FRAGILE_LINE_BYTES) {
+            ending
+                .detail
+                .get_or_insert_default()
+                .push_str(&format!(", after it was sent a message of {} KB", largest / 1000));
         }
-        if agent.largest_write > FRAGILE_LINE_BYTES {
-            detail += &format!(", after it was sent a message of {} KB", agent.largest_write / 1000);
-        }
-        let ending = agent.session.crashed(detail, self.wire.stderr_since(agent.stderr_mark));
-        self.abandon(ending, 0);
+        self.on_signal(signal);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use segue_acp::{RequestId, RpcError, code, v1};
+use segue_acp::{RequestId, RpcError, code};
 use segue_agents::{Intent, Wish};
 use segue_model::{
     Actor, Answer, Ask, AskOption, Ending, Error, Event, OnAsk, OptionKind, Outcome, Result, Topic, head,
@@ -20,11 +20,17 @@ const SUBJECT_BYTES: usize = 500;
 
 impl LiveAgent {
     pub fn roots(&self) -> Vec<PathBuf> {
-        [std::slice::from_ref(&self.settings.root), &self.settings.add_dirs].concat()
+        match &self.settings.remote_cwd {
+            Some(dir) => vec![dir.clone()],
+            None => [std::slice::from_ref(&self.settings.root), &self.settings.add_dirs].concat(),
+        }
     }
 
     pub fn resolve(&self, path: &Path) -> Option<PathBuf> {
-        files::resolve(&self.settings.cwd, path)
+        match &self.settings.remote_cwd {
+            Some(dir) => files::resolve_with(dir, path, |_| None),
+            None => files::resolve(&self.settings.cwd, path),
+        }
     }
 
     pub fn allows(&self, action: &Action) -> bool {
@@ -107,7 +113,16 @@ impl Machine {
         let agent = self.state.agent.as_mut().ok_or_else(|| queries::no_such_ask(id))?;
         let at = agent.asks.iter().position(|pending| pending.ask.id == id).ok_or_else(|| queries::no_such_ask(id))?;
         let option = choose(&agent.asks[at].ask, answer)?;
-        let pending = agent.asks.remove(at);
+        let accepted = option.as_ref().is_some_and(|option| option.kind.allows());
+        let given = if let Answer::Form(given) = answer { given } else { &Default::default() };
+        let filled =
+            agent.asks[at].ask.form.as_ref().filter(|_| accepted).map(|form| segue_model::form::fill(form, given));
+        let filled =
+            filled.transpose().map_err(|error| error.hint(format!("Answer with: segue answer {id} NAME=VALUE...")))?;
+        let mut pending = agent.asks.remove(at);
+        if let Deed::Elicit(content) = &mut pending.deed {
+            *content = filled;
+        }
         if let (Deed::Permit(intent), Some(option)) =
             (&pending.deed, option.as_ref().filter(|option| option.kind.allows()))
         {
@@ -130,10 +145,11 @@ impl Machine {
     /// Gives the agent its one answer. Without an option, the request is cancelled.
     fn settle(&mut self, pending: Pending, option: Option<&AskOption>) {
         if let Some(agent) = self.state.agent.as_mut().filter(|_| !option.is_some_and(|option| option.kind.allows())) {
-            agent.session.note_rejection(pending.ask.tool_call_id.as_deref());
+            agent.session.note_rejection(&pending.ask, matches!(pending.deed, Deed::Permit(Intent::Write)));
         }
         let result = match (pending.deed, option.map(|option| option.kind.allows())) {
-            (Deed::Permit(_), _) => Ok(v1::permission_reply(option.map(|option| &*option.option_id))),
+            (Deed::Permit(_), _) => Ok(segue_acp::permission_reply(option.map(|option| &*option.option_id))),
+            (Deed::Elicit(content), accepted) => Ok(segue_acp::elicitation_reply(accepted, content)),
             (_, None) => Err(RpcError::new(code::CANCELLED, "Request cancelled")),
             (_, Some(false)) => Err(RpcError::new(code::INTERNAL, "Permission denied: the user did not allow this")),
             (Deed::Write(write), Some(true)) => return self.plan_write(pending.request, write),
@@ -169,7 +185,8 @@ fn choose(ask: &Ask, answer: &Answer) -> Result<Option<AskOption>> {
     };
     let option = match answer {
         Answer::Deny => return Ok(ask.no().cloned()),
-        Answer::Approve => {
+        Answer::Form(_) if ask.form.is_none() => Err(unclear(format!("ask {} is not a form", ask.id))),
+        Answer::Approve | Answer::Form(_) => {
             ask.yes().ok_or_else(|| unclear(format!("ask {} has no single option that says yes once", ask.id)))
         }
         Answer::Option(wanted) => {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use segue_acp::v1::{Callback, NewTerminal};
 use segue_acp::{RequestId, RpcError, code};
-use segue_model::{Actor, Allow, Ask, AskOption, Environment, Event, OnAsk, OptionKind};
+use segue_model::{Actor, Allow, Ask, Environment, Event, OnAsk};
 use segue_policy::Action;
 use serde_json::{Value, json};
 
@@ -164,10 +164,7 @@ fn change(FileWrite { root, path, content }: &FileWrite) -> String {
 }
 
 fn yes_or_no() -> Ask {
-    let option = |id: &str, name: &str, kind| AskOption { option_id: id.into(), name: name.into(), kind };
-    let options =
-        vec![option("allow", "Allow", OptionKind::AllowOnce), option("reject", "Reject", OptionKind::RejectOnce)];
-    Ask { options, ..Ask::default() }
+    Ask::yes_or_no("Allow", "Reject")
 }
 
 fn failure(verb: &str, path: &Path, error: &std::io::Error) -> RpcError {

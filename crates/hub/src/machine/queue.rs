@@ -37,14 +37,18 @@ impl Machine {
         let event = Event::Prompt { content: prompt.content, settings: settings.clone(), on_ask, queued };
         self.drafts.push_in(Some(turn), Actor::User, event);
         if let Some(file) = untrusted {
-            let text = format!(
-                "Part of {} was ignored: a project may choose an agent and allow less, no more.",
-                file.display()
-            );
+            let text =
+                format!("Part of {} was ignored. Read it, then run `segue trust` to use all of it.", file.display());
             self.drafts.push_in(Some(turn), Actor::Segue, Event::Note { topic: Topic::Other, text });
         }
+        let mut meta = prompt.meta;
+        let trace = crate::spans::begin(&prompt.env, &mut meta).unwrap_or_else(|why| {
+            let text = format!("No trace will be exported: {why}");
+            self.drafts.push_in(Some(turn), Actor::Segue, Event::Note { topic: Topic::Other, text });
+            None
+        });
         let (env, timeout) = (self.hold(prompt.env), prompt.timeout_ms.map(|timeout| timeout.min(LONGEST_DURATION)));
-        self.state.queue.push_back(Job { turn, settings, on_ask, timeout, env });
+        self.state.queue.push_back(Job { turn, settings, on_ask, timeout, env, meta, trace });
         self.state.limits = limits;
         Ok(Accepted { thread: self.thread.id.clone(), turn, after: self.hub.store.last_seq() })
     }

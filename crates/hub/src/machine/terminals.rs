@@ -7,9 +7,8 @@ use segue_model::{Actor, Event};
 use serde_json::{Value, json};
 
 use super::Machine;
-use super::agent::KEEPER_ID_LENGTH;
 use super::callbacks::{Access, Served};
-use crate::random_id;
+use crate::links::new_keeper_id;
 use crate::state::{Leaving, Outbox, Process, Terminal, TerminalPlan};
 
 const MAX_TERMINALS: usize = 64;
@@ -66,7 +65,7 @@ impl Machine {
                 ([vec![program.unwrap_or(new.command)], new.args].concat(), line)
             }
         };
-        let process = Process { keeper: random_id(KEEPER_ID_LENGTH), command, cwd, env: self.hold(env), offset: 0 };
+        let process = Process { keeper: new_keeper_id(), command, cwd, env: self.hold(env), offset: 0 };
         Ok(TerminalPlan {
             process,
             line,
@@ -98,7 +97,10 @@ impl Machine {
             exit_waiters,
             kill_waiters,
         });
-        self.drafts.push(Actor::Agent, Event::TerminalUpdate { terminal_id: id.clone(), command, exit_status: None });
+        self.drafts.push(
+            Actor::Agent,
+            Event::TerminalUpdate { terminal_id: id.clone(), command, output: None, exit_status: None },
+        );
         Ok(json!({"terminalId": id}))
     }
 
@@ -223,7 +225,10 @@ impl Machine {
             (std::mem::take(&mut terminal.exit_waiters), std::mem::take(&mut terminal.kill_waiters));
         waiting.iter().for_each(|request| self.respond(request, Ok(status.clone())));
         killing.iter().for_each(|request| self.respond(request, Ok(json!({}))));
-        self.drafts.push(Actor::Agent, Event::TerminalUpdate { terminal_id, command: None, exit_status: Some(status) });
+        self.drafts.push(
+            Actor::Agent,
+            Event::TerminalUpdate { terminal_id, command: None, output: None, exit_status: Some(status) },
+        );
     }
 }
 

@@ -1,18 +1,19 @@
 //! A turn from its start to its one ending, with the timers that watch over it.
 
-use segue_agents::mask;
+use segue_agents::{Attempt, Wanted, mask};
 use segue_config::Span;
 use segue_model::{Actor, Allow, Ending, Error, Event, Millis, Outcome, Record, Result, Topic};
 use serde_json::Value;
 
 use super::Machine;
 use super::agent::POLITE_GRACE;
-use crate::state::{Attempt, Stop, Turn};
+use crate::state::{Stop, Turn};
 
 /// How long an agent has to answer a cancel before it is ended.
 const CANCEL_GRACE: Millis = 6000;
 /// How many times the idle timeout an agent may be silent while it has work in the background.
 const BACKGROUND_PATIENCE: u64 = 12;
+const REPEAT_GRACE: Millis = 10_000;
 const STDERR_SHOWN: usize = 2000;
 
 #[derive(Clone, Copy)]
@@ -28,6 +29,7 @@ enum Timer {
 impl Machine {
     /// Does all that is due, and all that the inputs so far have made possible.
     pub fn advance(&mut self) {
+        self.store_lessons();
         while let Some((_, timer)) = self.next_timer().filter(|(due, _)| *due <= self.now) {
             self.ring(timer);
         }
@@ -35,13 +37,19 @@ impl Machine {
     }
 
     pub fn deadline(&self) -> Option<Millis> {
-        self.next_timer().map(|(due, _)| due)
+        self.next_timer().map(|(due, _)| due).or(self.repeat_awaited_until())
+    }
+
+    /// A turn that lost its environment as it began still has its client, which is about to repeat the prompt.
+    fn repeat_awaited_until(&self) -> Option<Millis> {
+        let stranded = self.state.turn.as_ref().filter(|turn| !self.envs.contains_key(&turn.job.env))?;
+        Some(stranded.started + REPEAT_GRACE).filter(|until| *until > self.now)
     }
 
     /// Whether the agent could be stopped now without disturbing anything.
     pub fn is_idle(&self) -> bool {
         let quiet =
-            self.state.agent.as_ref().is_some_and(|agent| agent.asks.is_empty() && !agent.session.has_open_calls());
+            self.state.agent.as_ref().is_some_and(|agent| agent.asks.is_empty() && !agent.session.has_own_work());
         quiet && self.state.turn.is_none() && self.state.terminals().all(|terminal| terminal.exit.is_some())
     }
 
@@ -63,7 +71,11 @@ impl Machine {
             _ if self.halted => false,
             Some(turn) => {
                 let env = turn.job.env;
-                self.has_env(env) && self.try_sending().map_err(|ending| self.abandon(*ending, 0)).is_err()
+                self.has_env(env)
+                    && self.try_sending().unwrap_or_else(|error| {
+                        self.abandon(error.into(), 0);
+                        true
+                    })
             }
             None => {
                 self.state.queue.front().map(|job| job.env).is_some_and(|env| self.has_env(env)) && self.start_turn()
@@ -73,6 +85,9 @@ impl Machine {
 
     fn has_env(&mut self, key: u64) -> bool {
         let missing = !self.envs.contains_key(&key);
+        if missing && self.repeat_awaited_until().is_some() {
+            return false;
+        }
         if missing && !self.state.stranded {
             let id = &self.thread.id;
             let text =
@@ -101,17 +116,27 @@ impl Machine {
         true
     }
 
-    fn try_sending(&mut self) -> Result<(), Box<Ending>> {
-        self.place_turn().map_err(Ending::from)?;
-        let Some(job) = self.state.turn.as_ref().map(|turn| &turn.job) else { return Ok(()) };
-        let (number, allow) = (job.turn, job.settings.allow);
-        if self.with_session(|session, out| session.prepare(allow, out)).transpose()? != Some(true) {
-            return Ok(());
+    /// Tells whether the turn has moved on in a way that needs another step.
+    fn try_sending(&mut self) -> Result<bool> {
+        self.place_turn()?;
+        let Some(job) = self.state.turn.as_ref().map(|turn| &turn.job) else { return Ok(false) };
+        let (number, allow, choices, meta) =
+            (job.turn, job.settings.allow, job.settings.choices.clone(), job.meta.clone());
+        match self.with_session(|session, out| session.prepare(Wanted { allow, choices: &choices, meta: &meta }, out)) {
+            Some(Ok(true)) => {}
+            Some(Err(signal)) => {
+                self.on_signal(Some(signal));
+                return Ok(true);
+            }
+            _ => return Ok(false),
         }
-        let content = self.content_of(number).map_err(Ending::from)?;
-        self.with_session(|session, out| session.prompt(number, &content, out));
+        let content = self.content_of(number)?;
+        if let Some(Err(error)) = self.with_session(|session, out| session.prompt(number, &content, out)) {
+            self.conclude(error.into());
+            return Ok(true);
+        }
         self.state.turn.iter_mut().for_each(|turn| turn.sent = true);
-        Ok(())
+        Ok(false)
     }
 
     fn content_of(&mut self, turn: u32) -> Result<Vec<Value>> {
@@ -195,6 +220,8 @@ impl Machine {
         ending.duration_ms = self.now.saturating_sub(turn.started);
         self.drafts.push(Actor::Segue, Event::TurnEnded(ending.into()));
         self.drafts.turn = None;
+        let env = turn.job.trace.as_ref().and_then(|_| self.envs.get(&turn.job.env).cloned());
+        self.traced.extend(turn.job.trace.zip(env).map(|(trace, env)| (turn.job.turn, trace, env)));
         self.state.agent.iter_mut().for_each(|agent| agent.session.heard = self.now);
     }
 

@@ -56,3 +56,13 @@ fn edit(file: &Path) -> Result<()> {
         Err(error) => Err(Error::internal(format!("cannot start `{editor}`: {error}"))),
     }
 }
+
+pub async fn trust(mut client: Client, revoke: bool) -> Result<()> {
+    let file: String = client.command(Command::Trust { cwd: context::cwd()?, revoke }).await?;
+    view::tell(&if revoke {
+        format!("{file} is not trusted any more.")
+    } else {
+        format!("{file} is trusted until it changes.")
+    });
+    Ok(())
+}

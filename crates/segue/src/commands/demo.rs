@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use segue_client::Client;
-use segue_model::{Allow, Command, Error, Home, Result};
+use segue_model::{Allow, Command, Error, Home, NewAgent, Result};
 use serde_json::{Value, json};
 
 use crate::args::Run;
@@ -23,8 +23,10 @@ pub async fn demo() -> Result<u8> {
     let profile = json!({"on": {"session/prompt": script(&repo)}}).to_string();
     let command = vec![binary.path.to_string_lossy().into_owned(), segue_scripted::SUBCOMMAND.into(), profile];
     let mut client = Client::new(Home::under(temp.path()), binary);
-    let (name, env) = ("scripted".to_owned(), Default::default());
-    client.command::<()>(Command::AddAgent { name: name.clone(), command, like: None, env }).await?;
+    let name = "scripted".to_owned();
+    client
+        .command::<()>(Command::AddAgent(NewAgent { name: name.clone(), command, ..NewAgent::default() }.into()))
+        .await?;
     view::tell(&format!("In a temporary repository: segue run -a {name} --allow all \"{PROMPT}\"\n"));
     let args = Run { agent: Some(name), allow: Some(Allow::All), cwd: Some(repo), ..Run::default() };
     let status = super::run::turn(client.twin(), args, vec![json!({"type": "text", "text": PROMPT})]).await;

@@ -1,28 +1,43 @@
 //! The prompt, from the arguments and from piped input.
 
 use std::io::Read;
+use std::path::Path;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::FileType;
 use segue_model::{Error, MAX_PROMPT_BYTES, Result};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::attach;
 use crate::view;
 
 /// A pipe that stays silent this long may have been left open by mistake.
 const SILENT_PIPE: Duration = Duration::from_secs(3);
 
-pub fn content(words: &[String]) -> Result<Vec<Value>> {
-    let typed = Some(words.join(" ")).filter(|typed| typed != "-");
-    let texts: Vec<_> = [typed, piped()?].into_iter().flatten().filter(|text| !text.trim().is_empty()).collect();
-    if texts.is_empty() {
+/// The typed text with the files that it names, then the attached files, then the piped input.
+pub fn content(words: &[String], files: &[String], cwd: &Path) -> Result<Vec<Value>> {
+    let typed = Some(words.join(" ")).filter(|typed| typed != "-" && !typed.trim().is_empty());
+    let mut blocks = attach::mentions(typed.as_deref().unwrap_or_default(), cwd)?;
+    for file in files {
+        blocks.push(attach::file_or_url(file)?);
+    }
+    if let Some(text) = piped()?.filter(|text| !text.trim().is_empty()) {
+        // Agents join the blocks of a prompt with nothing between them.
+        let (at, text) = if typed.is_some() { (blocks.len(), format!("\n\n{text}")) } else { (0, text) };
+        blocks.insert(at, attach::text(&text));
+    }
+    if blocks.is_empty() {
         return Err(Error::usage("the prompt is empty")
             .hint("Give it as an argument, or pipe it in: segue run \"fix the failing test\""));
     }
-    // Agents join the blocks of a prompt with nothing between them.
-    let apart = |(at, text): (usize, String)| if at == 0 { text } else { format!("\n\n{text}") };
-    Ok(texts.into_iter().enumerate().map(apart).map(|text| json!({"type": "text", "text": text})).collect())
+    if blocks.iter().map(|block| block.to_string().len()).sum::<usize>() > MAX_PROMPT_BYTES {
+        return Err(Error::usage(format!(
+            "the prompt with its attachments is over the limit of {} MiB",
+            MAX_PROMPT_BYTES >> 20
+        )));
+    }
+    Ok(blocks)
 }
 
 fn piped() -> Result<Option<String>> {

@@ -1,17 +1,25 @@
 use segue_client::Client;
-use segue_model::{Accepted, Command, OnAsk, Outcome, Prompt, Result, Target};
+use segue_model::{Accepted, Choices, Command, ErrorKind, OnAsk, Outcome, Prompt, Result, Target};
 use serde_json::Value;
 
-use super::input;
+use super::{input, install};
 use crate::args::{Format, Run};
 use crate::follow::{Follow, Interrupts, Until};
 use crate::prompter::Prompter;
 use crate::view::{Purpose, View};
 use crate::{context, stdio};
 
-pub async fn run(client: Client, args: Run) -> Result<u8> {
-    let content = input::content(&args.prompt)?;
-    turn(client, args, content).await
+pub async fn run(mut client: Client, args: Run) -> Result<u8> {
+    let content =
+        input::content(&args.prompt, &args.file, &args.cwd.as_deref().map_or_else(context::cwd, context::absolute)?)?;
+    match turn(client.twin(), args.clone(), content.clone()).await {
+        Err(error)
+            if error.kind == ErrorKind::NotFound && install::offer(&mut client, args.agent.as_deref()).await? =>
+        {
+            turn(client, args, content).await
+        }
+        ended => ended,
+    }
 }
 
 pub async fn turn(mut client: Client, args: Run, content: Vec<Value>) -> Result<u8> {
@@ -25,6 +33,12 @@ pub async fn turn(mut client: Client, args: Run, content: Vec<Value>) -> Result<
         add_dirs: args.add_dir.iter().map(|dir| context::absolute(dir)).collect::<Result<_>>()?,
         agent: args.agent,
         allow: args.allow,
+        choices: Choices { model: args.model, mode: args.mode, options: args.set.into_iter().collect() },
+        system: args.system,
+        role: args.role,
+        mcp_configs: args.mcp_config.iter().map(|file| context::absolute(file)).collect::<Result<_>>()?,
+        remote_cwd: args.remote_cwd,
+        meta: args.meta.unwrap_or_default(),
         on_ask: match (args.deny_rest, args.detach || prompter.is_some()) {
             (true, _) => OnAsk::DenyRest,
             (false, true) => OnAsk::Wait,

@@ -1,7 +1,7 @@
 use segue_client::Client;
 use segue_model::{Command, Result, Status, ThreadInfo, ThreadQuery};
 
-use crate::args::ThreadView;
+use crate::args::{Format, ThreadView};
 use crate::follow::{Follow, Interrupts, Until};
 use crate::prompter::Prompter;
 use crate::view::{self, Purpose, View};
@@ -40,12 +40,33 @@ async fn before(client: &mut Client, thread: &ThreadInfo, turn: u32) -> Result<u
     Ok(if turn == 0 { 0 } else { client.turn(thread, turn).await?.first - 1 })
 }
 
-pub async fn show(mut client: Client, args: ThreadView, last: Option<u32>) -> Result<()> {
+pub async fn show(
+    mut client: Client,
+    args: ThreadView,
+    last: Option<u32>,
+    save: Option<std::path::PathBuf>,
+) -> Result<()> {
     let thread = context::thread(&mut client, args.thread).await?;
     let first = last.map_or(0, |last| (thread.turns + 1).saturating_sub(last));
     let after = args.after.unwrap_or(before(&mut client, &thread, first).await?);
+    if let Some(dir) = save {
+        return super::save::save(client, thread.id, after, &dir, args.format.get() == Format::Json).await;
+    }
     let view = Some(View::new(args.format.get(), Purpose::Show));
     Follow { view, ..Follow::new(thread.id, after, Until::LogEnds) }.run(client).await.map(drop)
+}
+
+pub async fn wire(mut client: Client, args: ThreadView) -> Result<()> {
+    let thread = context::thread(&mut client, args.thread).await?.id;
+    let text: String = client.command(Command::Wire { thread }).await?;
+    if text.is_empty() {
+        view::tell("No frames are kept for this thread.");
+    }
+    if args.format.get() == Format::Json {
+        stdio::json(&text.lines().collect::<Vec<_>>())
+    } else {
+        stdio::out(&*view::inert(&text))
+    }
 }
 
 pub async fn watch(mut client: Client, args: ThreadView, forever: bool) -> Result<u8> {

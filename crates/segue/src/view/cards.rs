@@ -17,7 +17,7 @@ fn indented(lines: impl Iterator<Item = String>) -> String {
 }
 
 /// The last lines that a program printed, without its colours.
-fn output_tail(output: &str, paint: Paint) -> String {
+pub fn output_tail(output: &str, paint: Paint) -> String {
     let plain = strip_ansi_escapes::strip_str(output);
     let lines: Vec<_> = plain.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("```")).collect();
     indented(
@@ -58,6 +58,7 @@ pub fn tool_call(call: &ToolCall, width: usize, paint: Paint) -> String {
     // Titles such as "Editing files" leave out what the reader wants to know.
     let names = call.paths.iter().filter_map(|path| path.rsplit('/').next()).filter(|name| !call.title.contains(name));
     names.take(3).for_each(|name| title.extend([" ", name]));
+    let mark = if call.by_subagent { format!("  {mark}") } else { mark };
     let mut card =
         format!("{mark} {}{}\n", one_line(&title, width.saturating_sub(2 + remark.len())), paint.dim(remark));
     match call.status {
@@ -65,7 +66,7 @@ pub fn tool_call(call: &ToolCall, width: usize, paint: Paint) -> String {
         CallStatus::Failed => card += &output_tail(&call.output, paint),
         _ => {}
     }
-    card
+    card + &indented(call.attachments.iter().map(|what| paint.dim(&one_line(what, LINE_COLUMNS))))
 }
 
 pub fn plan(steps: &[PlanStep], paint: Paint) -> String {
@@ -93,6 +94,12 @@ pub fn ask_card(ask: &Ask, paint: Paint) -> String {
     );
     card += &indented(ask.paths.iter().filter(|path| !title.contains(*path)).map(|path| one_line(path, usize::MAX)));
     card += &indented(ask.description.iter().flat_map(|text| text.lines()).map(|line| paint.dim(line)));
+    card += &indented(ask.url.iter().map(|url| paint.cyan(&url.replace('\n', " "))));
+    let fields = ask.form.iter().flat_map(segue_model::form::fields);
+    card +=
+        &indented(fields.map(|field| {
+            format!("{} {}", paint.bold(field.name), paint.dim(&one_line(&field.describe(), usize::MAX)))
+        }));
     card.extend(ask.patch.iter().map(|patch| diff(patch, usize::MAX, paint)));
     let option = |(option, number): (&segue_model::AskOption, u32)| {
         format!("{} {}", paint.bold(&format!("{number})")), one_line(&option.name, LINE_COLUMNS))
@@ -107,7 +114,12 @@ pub fn closing(ending: &Ending, files_changed: Option<usize>, paint: Paint) -> S
         outcome => paint.red(&outcome.to_string()),
     };
     let files = files_changed.map(|files| count(files as u64, "file") + " changed");
-    let tokens = ending.usage.map(|usage| count(usage.total_tokens, "token"));
+    let tokens = match ending.usage {
+        Some(usage) => {
+            Some(format!("{}{}", if usage.partial { "at least " } else { "" }, count(usage.total_tokens, "token")))
+        }
+        None => ending.stop_reason.as_ref().map(|_| "tokens unknown".into()),
+    };
     for fact in [Some(exact_time(ending.duration_ms)), files, tokens].into_iter().flatten() {
         card += &paint.dim(&format!(" · {fact}"));
     }

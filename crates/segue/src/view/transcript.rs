@@ -28,6 +28,9 @@ pub struct Transcript {
     /// What was printed last, which decides whether a blank line comes next.
     last: Option<Block>,
     thread: String,
+    /// The model as the heading named it.
+    model: Option<String>,
+
     status: Status,
 }
 
@@ -52,7 +55,7 @@ impl Transcript {
         let paint = Paint::of(stdout());
         let remark_paint = if purpose == Purpose::Run { Paint::of(stderr()) } else { paint };
         let (screen, markdown, thread, status) = Default::default();
-        Self { purpose, screen, paint, remark_paint, markdown, last: None, thread, status }
+        Self { purpose, screen, paint, remark_paint, markdown, last: None, thread, model: None, status }
     }
 
     fn width(&self) -> usize {
@@ -90,6 +93,13 @@ impl Transcript {
             Entry::Thought { .. } => Ok(()),
             Entry::Attachment(what) => self.block(Block::Work, &(paint.dim(&what) + "\n")),
             Entry::ToolCall(call) => self.block(Block::Work, &cards::tool_call(&call, self.width(), paint)),
+            Entry::Subagent { title, state } => {
+                self.block(Block::Work, &(paint.dim(&format!("↳ {} ({state})", one_line(&title, PIPED_WIDTH))) + "\n"))
+            }
+            Entry::Model(model) if self.model.as_ref() == Some(&model) => Ok(()),
+            Entry::Model(model) => {
+                self.aside(&(remark.dim(&format!("model {}", one_line(&model, PIPED_WIDTH))) + "\n"))
+            }
             Entry::Plan(steps) => self.block(Block::Work, &cards::plan(&steps, paint)),
             Entry::Prompt { queued, .. } if self.purpose == Purpose::Run => match queued {
                 true => self.block(Block::Remark, &(remark.dim("Queued: the thread is busy.") + "\n")),
@@ -100,7 +110,10 @@ impl Transcript {
                 self.last = self.last.and(Some(Block::Work));
                 self.block(Block::Remark, &prompt(&text, queued, remark))
             }
-            Entry::TurnStarted(settings) => self.block(Block::Remark, &self.heading(&settings)),
+            Entry::TurnStarted(settings) => {
+                self.model.clone_from(&settings.choices.model);
+                self.block(Block::Remark, &self.heading(&settings))
+            }
             Entry::Asked(ask) => {
                 let how = remark.dim(&format!("(segue approve {0}, or segue deny {0})", ask.id));
                 self.aside(&format!("{} {} {how}\n", remark.yellow("?"), one_line(ask.subject(), PIPED_WIDTH)))
@@ -117,7 +130,7 @@ impl Transcript {
                 remark.dim(&format!("({rule})"))
             )),
             Entry::Note { topic, text } => {
-                let warns = matches!(topic, Topic::ContextLost | Topic::Unasked | Topic::Silence);
+                let warns = matches!(topic, Topic::ContextLost | Topic::Fallback | Topic::Unasked | Topic::Silence);
                 let text = one_line(&text, 2 * PIPED_WIDTH);
                 self.aside(&(if warns { remark.yellow(&text) } else { remark.dim(&text) } + "\n"))
             }
@@ -128,9 +141,15 @@ impl Transcript {
     }
 
     fn heading(&self, settings: &Settings) -> String {
-        let dirs: Vec<_> =
-            std::iter::once(&settings.cwd).chain(&settings.add_dirs).map(|dir| dir.to_string_lossy()).collect();
-        let facts = format!(" · allow {} · thread {} · {}", settings.allow, self.thread, dirs.join(" + "));
+        let cwd = settings.remote_cwd.as_ref().unwrap_or(&settings.cwd);
+        let dirs: Vec<_> = std::iter::once(cwd).chain(&settings.add_dirs).map(|dir| dir.to_string_lossy()).collect();
+        let choices = &settings.choices;
+        let chosen = (choices.model.iter().cloned())
+            .chain(choices.mode.iter().map(|mode| format!("mode {mode}")))
+            .chain(choices.options.iter().map(|(name, value)| format!("{name}={value}")));
+        let facts =
+            chosen.chain([format!("allow {}", settings.allow), format!("thread {}", self.thread), dirs.join(" + ")]);
+        let facts: String = facts.map(|fact| format!(" · {fact}")).collect();
         format!("{}{}\n", self.remark_paint.bold(&settings.agent), self.remark_paint.dim(&facts))
     }
 

@@ -41,7 +41,7 @@ fn a_fallback_command_serves_an_older_version() {
         (started.len(), &started[0]["clientCapabilities"]["fs"]),
         (1, &json!({"readTextFile": false, "writeTextFile": true}))
     );
-    assert_eq!(row(&room, "gemini")["capabilities"]["loadSession"], true);
+    assert_eq!(row(&room, "gemini")["capabilities"]["load"], true);
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn a_custom_command_that_reports_a_known_name_gets_its_rules_before_any_session(
         );
     }
     let turn = ["initialize", "session/new", "session/prompt"];
-    assert_eq!(room.methods(), [&["initialize"][..], &turn, &turn].concat());
+    assert_eq!(room.methods(), [turn, turn].concat());
 }
 
 #[test]
@@ -102,6 +102,18 @@ fn a_projects_configuration_can_neither_run_nor_loosen_anything() {
     let ran = room.run(&[], json!([ask_to_run("ls")])).ends("needs_approval", 5);
     assert_has(&ran.notes("other")[0], "was ignored");
     assert!(!room.project.join("owned").exists());
+    room.write("project/.segue/config.toml", "defaults.allow = 'all'\nmcp_servers.mine.command = 'sh'\n");
+    let turn = || {
+        (
+            room.run(&[], json!([ask_to_run("ls"), say("hi")])).code,
+            room.calls("session/new").pop().unwrap()["mcpServers"].as_array().unwrap().len(),
+        )
+    };
+    assert_eq!(turn(), (5, 0));
+    room.ok(&["trust"]);
+    assert_eq!(turn(), (0, 1));
+    room.write("project/.segue/config.toml", "defaults.allow = 'all'\nmcp_servers.mine.command = 'bash'\n");
+    assert_eq!(turn(), (5, 0));
 }
 
 #[test]

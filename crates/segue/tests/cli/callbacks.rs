@@ -63,7 +63,7 @@ fn callbacks_pass_the_policy_and_can_be_turned_off() {
     room.ok(&["config", "set", "agents.mock.offer", r#"["read"]"#]);
     assert!(room.run(&ALL, script).reports().iter().all(|report| report["code"] == -32601));
     assert_eq!(std::fs::read_dir(&room.project).unwrap().count(), 0);
-    let offered: Vec<_> = room.calls("initialize").iter().map(|params| params["clientCapabilities"].clone()).collect();
+    let offered: Vec<_> = room.calls("initialize").iter().map(|params| json!({"fs": params["clientCapabilities"]["fs"], "terminal": params["clientCapabilities"]["terminal"]})).collect();
     let offer = |more| json!({"fs": {"readTextFile": true, "writeTextFile": more}, "terminal": more});
     assert_eq!(offered, [offer(true), offer(false)]);
 }

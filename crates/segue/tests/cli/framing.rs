@@ -97,8 +97,8 @@ fn unknown_variants_are_kept_and_fail_nothing() {
 fn an_unknown_request_is_refused_at_once_even_under_the_prompts_own_id() {
     let room = Room::new();
     let vendor = |id| json!({"call": {"method": "_vendor/x", "id": id}});
-    let ran = room.run(&[], json!([vendor(0), "report", vendor(3), "report"])).ends("done", 0);
-    assert_eq!(room.journal().iter().find(|frame| frame["method"] == "session/prompt").unwrap()["id"], 3);
+    let ran = room.run(&[], json!([vendor(0), "report", vendor(4), "report"])).ends("done", 0);
+    assert_eq!(room.journal().iter().find(|frame| frame["method"] == "session/prompt").unwrap()["id"], 4);
     assert_eq!(ran.reports(), vec![json!({"code": -32601, "message": "Method not found"}); 2]);
 }
 

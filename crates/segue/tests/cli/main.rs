@@ -3,15 +3,22 @@
 
 mod agents;
 mod callbacks;
+mod capabilities;
+mod content;
 mod crashes;
 mod daemon;
 mod errors;
 mod framing;
+mod http;
+mod models;
 mod outcomes;
 mod permissions;
 mod processes;
 mod room;
 mod script;
 mod sessions;
+mod setup;
 mod terminal;
 mod threads;
+mod tracing;
+mod version_two;

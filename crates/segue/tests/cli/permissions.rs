@@ -140,8 +140,8 @@ fn an_agent_that_cannot_be_made_to_ask_gets_no_prompt() {
         json!({"name": "pi-acp"}),
     ];
     for profile in profiles {
-        let room = Room::with(profile);
-        assert_has(&room.run(&["--allow", "edit"], json!([say("hi")])).ends("failed", 1).err, "--allow all");
+        let (code, room) = (if profile["name"] == "pi-acp" { 2 } else { 1 }, Room::with(profile));
+        assert_has(&room.run(&["--allow", "edit"], json!([say("hi")])).ends("failed", code).err, "--allow all");
         assert_eq!(room.calls("session/prompt").len(), 0);
         room.run(&["--allow", "all"], json!([say("hi")])).ends("done", 0);
     }

@@ -58,6 +58,8 @@ impl Room {
     /// The command of a scripted agent that keeps this room's journal.
     pub fn agent_command(&self, mut profile: Value) -> [String; 3] {
         profile["journal"] = json!(self.path("journal"));
+        // CI checks all that is collected there against the protocol's schemas.
+        profile["journals"] = json!(std::env::var("SEGUE_TEST_FRAMES").ok());
         [SEGUE.into(), "scripted-agent".into(), profile.to_string()]
     }
 
@@ -154,8 +156,17 @@ impl Room {
         wait_for("an ask", || self.json(&["inbox"]).get(0).cloned())
     }
 
-    /// The frames that scripted agents have received.
+    /// The frames that scripted agents have received, less the offers of version 2.
     pub fn journal(&self) -> Vec<Value> {
+        self.whole_journal().into_iter().filter(|frame| frame["params"]["protocolVersion"] != 2).collect()
+    }
+
+    /// The version of each `initialize`.
+    pub fn offers(&self) -> Vec<u64> {
+        self.whole_journal().iter().filter_map(|frame| frame["params"]["protocolVersion"].as_u64()).collect()
+    }
+
+    fn whole_journal(&self) -> Vec<Value> {
         self.read("journal").lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 

@@ -80,3 +80,16 @@ pub fn chunk_frame(escaped: &str) -> String {
     let update = format!(r#"{{"sessionUpdate":"agent_message_chunk","content":{{"type":"text","text":"{escaped}"}}}}"#);
     format!(r#"{{"jsonrpc":"2.0","method":"session/update","params":{{"sessionId":"s","update":{update}}}}}"#)
 }
+
+/// A config option with these values, of which the first is current.
+pub fn select(id: &str, category: &str, values: &[&str]) -> Value {
+    let options: Vec<_> = values.iter().map(|value| json!({"value": value, "name": value})).collect();
+    json!({"id": id, "configId": id, "name": id, "category": category, "type": "select", "currentValue": values[0], "options": options})
+}
+
+pub fn refuse(code: i64, message: &str) -> Value {
+    json!({"fail": {"code": code, "message": message}})
+}
+
+pub const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR";
+pub const WAV: &[u8] = b"RIFF\x24\0\0\0WAVEfmt ";

@@ -136,3 +136,35 @@ fn no_color_means_no_escape_code() {
     let (code, rest) = terminal.finish();
     assert!(code == Some(0) && start.contains("**hi**") && !(start + &rest).contains('\x1b'));
 }
+
+#[test]
+fn a_form_is_filled_in_field_by_field() {
+    let room = Room::new();
+    let form = json!({"type": "object", "required": ["count"], "properties": {"count": {"type": "integer"}, "note": {"type": "string"}}});
+    let ask = call("elicitation/create", json!({"mode": "form", "message": "How many?", "requestedSchema": form}));
+    let mut terminal = Terminal::run(room.run_command(&TEXT, json!([ask, "report"])));
+    for (question, keys) in
+        [("or n: ", "1\n"), ("count (integer): ", "many\n"), ("cannot be `many`", "3\n"), ("optional): ", "\n")]
+    {
+        terminal.until(question);
+        terminal.press(keys);
+    }
+    assert_eq!(terminal.finish().0, Some(0));
+    assert_eq!(room.segue(&["show", "--json"]).reports(), [json!({"action": "accept", "content": {"count": 3}})]);
+}
+
+#[test]
+fn first_use_offers_to_install_and_downloads_nothing_without_a_yes() {
+    let room = Room::empty();
+    let downloads = crate::setup::serve_registry(&room, "cline", true);
+    room.run(&["-a", "cline"], json!("hi")).fails(4, "segue agents install cline");
+    for (keys, code, fetched) in [("\n", 4, 0), ("y\n", 0, 1)] {
+        let mut terminal = Terminal::run(room.run_command(&["-a", "cline"], json!("hi")));
+        terminal.until("[y/N] ");
+        terminal.press(keys);
+        assert_eq!(
+            (terminal.finish().0, downloads.try_iter().filter(|request| request.path == "/agent").count()),
+            (Some(code), fetched)
+        );
+    }
+}

@@ -1,0 +1,80 @@
+//! MCP servers, from `config.toml` or from the `mcpServers` JSON that many tools share.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use segue_model::{Environment, Error, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// Keys that other tools add are let through, since their files are read as they are.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct McpServer {
+    #[serde(rename = "type", alias = "transport")]
+    pub kind: Option<String>,
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    #[serde(alias = "httpUrl", alias = "serverUrl")]
+    pub url: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    pub disabled: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct File {
+    #[serde(rename = "mcpServers", alias = "servers")]
+    servers: BTreeMap<String, McpServer>,
+}
+
+pub fn read_mcp_config(path: &Path) -> Result<BTreeMap<String, McpServer>> {
+    if !path.exists() {
+        return Err(Error::usage(format!("cannot read {}: it does not exist", path.display())));
+    }
+    let text = crate::read(path)?;
+    let file: File = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))
+        .map_err(|error| Error::usage(format!("{}: {error}", path.display())))?;
+    Ok(file.servers)
+}
+
+impl McpServer {
+    /// The server as ACP describes it, with the caller's variables filled in. Its `type` is always given.
+    pub fn resolve(&self, name: &str, env: &Environment) -> Result<Value> {
+        let wrong = |problem: String| Error::usage(format!("the MCP server `{name}` {problem}"));
+        let fill = |text: &String| {
+            expand(text, env).map_err(|variable| wrong(format!("needs the variable {variable}, which is not set")))
+        };
+        let pairs = |map: &BTreeMap<String, String>| -> Result<Vec<Value>> {
+            map.iter().map(|(name, value)| Ok(json!({"name": name, "value": fill(value)?}))).collect()
+        };
+        let kind = self.kind.as_ref().map(|kind| kind.to_lowercase().replace(['-', '_'], ""));
+        match (kind.as_deref(), &self.command, &self.url) {
+            (None | Some("stdio" | "local"), Some(command), None) => {
+                let args = self.args.iter().map(fill).collect::<Result<Vec<_>>>()?;
+                Ok(
+                    json!({"type": "stdio", "name": name, "command": fill(command)?, "args": args, "env": pairs(&self.env)?}),
+                )
+            }
+            (kind @ (None | Some("http" | "streamablehttp" | "sse")), None, Some(url)) => {
+                let is_sse = kind.map_or(url.trim_end_matches('/').ends_with("/sse"), |kind| kind == "sse");
+                Ok(
+                    json!({"type": if is_sse { "sse" } else { "http" }, "name": name, "url": fill(url)?, "headers": pairs(&self.headers)?}),
+                )
+            }
+            _ => Err(wrong("needs either a `command`, or a `url` whose `type` is http or sse".into())),
+        }
+    }
+}
+
+/// Fills in `${NAME}`, `${env:NAME}` and `${NAME:-otherwise}`. The error is the name of a variable that is not set.
+fn expand(text: &str, env: &Environment) -> Result<String, String> {
+    let Some((before, (inside, after))) =
+        text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
+    else {
+        return Ok(text.to_owned());
+    };
+    let (name, otherwise) = inside.split_once(":-").map_or((inside, None), |(name, otherwise)| (name, Some(otherwise)));
+    let value = env.get(name.strip_prefix("env:").unwrap_or(name)).or(otherwise).ok_or(name)?;
+    Ok(format!("{before}{value}{}", expand(after, env)?))
+}

@@ -1,0 +1,73 @@
+//! Images, sounds and files in content blocks.
+
+use serde_json::Value;
+
+use crate::Event;
+
+/// A content block that holds its own data.
+#[derive(Debug, PartialEq)]
+pub struct Media<'a> {
+    /// The last part of its URI, if it has one.
+    pub name: Option<&'a str>,
+    pub mime_type: Option<&'a str>,
+    pub data: Data<'a>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Data<'a> {
+    Base64(&'a str),
+    Text(&'a str),
+}
+
+impl<'a> Media<'a> {
+    pub fn of(block: &'a Value) -> Option<Self> {
+        let holder = block.get("resource").unwrap_or(block);
+        let encoded = holder["data"].as_str().or(holder["blob"].as_str()).map(Data::Base64);
+        let data = encoded.or(block["resource"]["text"].as_str().map(Data::Text))?;
+        let name = uri(block).and_then(|uri| uri.rsplit(['/', '\\']).next()).filter(|name| !name.is_empty());
+        Some(Self { name, mime_type: holder["mimeType"].as_str(), data })
+    }
+
+    /// All that the agent sent in one event.
+    pub fn in_event(event: &'a Event) -> Vec<Self> {
+        let blocks: Vec<&Value> = match event {
+            Event::AgentMessageChunk { content, .. } => vec![content],
+            Event::AgentMessage { content, .. } => content.iter().flatten().collect(),
+            Event::ToolCallContentChunk { content, .. } => vec![&content["content"]],
+            Event::ToolCallUpdate(fields) => fields
+                .get("content")
+                .and_then(Value::as_array)
+                .into_iter()
+                .flatten()
+                .map(|item| &item["content"])
+                .collect(),
+            _ => vec![],
+        };
+        blocks.into_iter().filter_map(Self::of).collect()
+    }
+
+    pub fn bytes(&self) -> usize {
+        match self.data {
+            Data::Base64(text) => text.trim_end_matches('=').len() * 3 / 4,
+            Data::Text(text) => text.len(),
+        }
+    }
+}
+
+/// Where a block came from. Audio has no field for that, so Segue's own clients put it in `_meta`.
+pub fn uri(block: &Value) -> Option<&str> {
+    [&block["uri"], &block["resource"]["uri"], &block["_meta"]["segue/uri"]].into_iter().find_map(Value::as_str)
+}
+
+/// A content block's text, or a few words on a block that has none.
+pub fn describe(block: &Value) -> String {
+    let kind = block["type"].as_str().unwrap_or("content");
+    match (block["text"].as_str(), Media::of(block)) {
+        (Some(text), _) => text.to_owned(),
+        (_, Some(media)) => {
+            let name = media.name.or(media.mime_type).unwrap_or_default();
+            format!("[{} {name}, {} KB]", kind.replace("resource", "file"), media.bytes().div_ceil(1000))
+        }
+        _ => format!("[{} {}]", kind.replace("resource_", ""), uri(block).unwrap_or_default()),
+    }
+}

@@ -1,0 +1,113 @@
+//! The caller's files as content blocks. The daemon then fits each to what the agent takes.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use segue_model::{Error, MAX_PROMPT_BYTES, Result};
+use serde_json::{Value, json};
+
+use crate::context;
+
+/// What still fits in a prompt as base64.
+const MAX_FILE_BYTES: u64 = MAX_PROMPT_BYTES as u64 / 4 * 3;
+const IN_URI: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+
+/// The formats that models take as images. Any other is a file like the rest.
+const IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+/// After `@`, these mark a file even if there is none, so that a slip is caught rather than sent as text.
+const FILE_ENDINGS: [&str; 24] = [
+    "c", "csv", "gif", "go", "html", "java", "jpeg", "jpg", "js", "json", "md", "mp3", "pdf", "png", "py", "rs", "sh",
+    "svg", "toml", "ts", "txt", "wav", "webp", "yaml",
+];
+
+pub fn text(text: &str) -> Value {
+    json!({"type": "text", "text": text})
+}
+
+/// Cuts a prompt at each `@path` or `@"a path"`. An `@word` that is no file stays text, and so does `\@`.
+pub fn mentions(prompt: &str, cwd: &Path) -> Result<Vec<Value>> {
+    let (mut blocks, mut from) = (vec![], 0);
+    let plain = |part: &str| (!part.is_empty()).then(|| text(&part.replace("\\@", "@")));
+    for (at, _) in prompt.match_indices('@') {
+        let starts_word =
+            at >= from && prompt[..at].chars().next_back().is_none_or(|before| before.is_whitespace() || before == '(');
+        let Some((file, length)) = starts_word.then(|| mentioned(&prompt[at + 1..], cwd)).flatten() else { continue };
+        blocks.extend(plain(&prompt[from..at]));
+        blocks.push(file_block(&file).map_err(|error| error.hint("If it is not meant as a file, write \\@."))?);
+        from = at + 1 + length;
+    }
+    blocks.extend(plain(&prompt[from..]));
+    Ok(blocks)
+}
+
+/// The file that `rest` starts with, and how many bytes name it.
+fn mentioned(rest: &str, cwd: &Path) -> Option<(PathBuf, usize)> {
+    let locate = |name: &str| {
+        name.strip_prefix("~/").zip(std::env::home_dir()).map_or(cwd.join(name), |(name, home)| home.join(name))
+    };
+    if let Some((name, _)) = rest.strip_prefix('"').and_then(|quoted| quoted.split_once('"')) {
+        return Some((locate(name), name.len() + 2));
+    }
+    let word = rest.split(char::is_whitespace).next()?;
+    let name = Some(word.trim_end_matches(['.', ',', ';', ':', '!', '?', ')'])).filter(|name| !name.is_empty())?;
+    let known_ending = Path::new(name)
+        .extension()
+        .is_some_and(|ending| FILE_ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known)));
+    // Import aliases such as `@/lib/x.ts` are prose.
+    let meant =
+        (known_ending && !name.starts_with('/')) || ["./", "../", "~/"].iter().any(|start| name.starts_with(start));
+    let missing_in_real_dir =
+        known_ending && locate(name).parent().is_some_and(|dir| dir.parent().is_some() && dir.is_dir());
+    (meant || missing_in_real_dir || locate(name).exists()).then(|| (locate(name), name.len()))
+}
+
+pub fn file_or_url(name: &str) -> Result<Value> {
+    match name.split_once("://") {
+        Some(("file", path)) => {
+            file_block(&PathBuf::from(&*percent_encoding::percent_decode_str(path).decode_utf8_lossy()))
+        }
+        // Segue downloads nothing: the agent fetches it, under its own permissions.
+        Some((scheme, _)) if scheme.chars().all(char::is_alphanumeric) => {
+            Ok(json!({"type": "resource_link", "uri": name, "name": name}))
+        }
+        _ => file_block(&context::absolute(name.as_ref())?),
+    }
+}
+
+fn file_block(path: &Path) -> Result<Value> {
+    let refused = |why: &dyn std::fmt::Display| Error::usage(format!("cannot attach {}: {why}", path.display()));
+    let uri = format!("file://{}", percent_encode(path.as_os_str().as_encoded_bytes(), IN_URI));
+    if path.is_dir() {
+        return Ok(
+            json!({"type": "resource_link", "uri": uri, "name": path.file_name().unwrap_or_default().to_string_lossy()}),
+        );
+    }
+    let mut bytes = vec![];
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| refused(&error))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(refused(&format!("it is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    let (decoded, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
+    let is_text = !damaged && !decoded.contains('\0');
+    // UTF-16's mark is also how some audio begins, so text is told first.
+    let mime_type =
+        infer::get(&bytes).map_or("application/octet-stream", |kind| kind.mime_type()).replace("x-wav", "wav");
+    Ok(match mime_type.as_str() {
+        _ if is_text => json!({"type": "resource", "resource": {"uri": uri, "text": decoded}}),
+        image if IMAGES.contains(&image) => {
+            json!({"type": "image", "mimeType": image, "data": STANDARD.encode(&bytes), "uri": uri})
+        }
+        audio if audio.starts_with("audio/") => {
+            json!({"type": "audio", "mimeType": audio, "data": STANDARD.encode(&bytes), "_meta": {"segue/uri": uri}})
+        }
+        other => {
+            json!({"type": "resource", "resource": {"uri": uri, "mimeType": other, "blob": STANDARD.encode(&bytes)}})
+        }
+    })
+}
