@@ -98,8 +98,14 @@ impl Calls {
         Some(call.into_wish(preset)).filter(|wish| matches!(wish.intent, Intent::Write | Intent::Execute))
     }
 
-    pub fn unask(&mut self, id: Option<&str>) {
-        self.asked.retain(|asked| id.is_some_and(|id| id != asked));
+    /// A rejected call is watched, in case it completes all the same.
+    pub fn reject(&mut self, ask: &Ask, writes: bool) {
+        let Some(id) = &ask.tool_call_id else { return self.asked.clear() };
+        self.asked.retain(|asked| asked != id);
+        if writes && self.open.iter().all(|call| call.id != *id) {
+            let (kind, title, paths) = ("edit".into(), ask.title.clone(), ask.paths.clone());
+            remember(&mut self.open, Call { kind, title, paths, ..Call::new(id) });
+        }
     }
 
     /// A callback does not say which call it serves, so it vouches for all that are open.

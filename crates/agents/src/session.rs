@@ -361,9 +361,9 @@ impl Session {
     }
 
     /// Notes that a request was rejected. If its tool call completes all the same, that is unasked.
-    pub fn note_rejection(&mut self, tool_call: Option<&str>) {
+    pub fn note_rejection(&mut self, ask: &segue_model::Ask, writes: bool) {
         self.evidence.rejected = true;
-        self.calls.unask(tool_call);
+        self.calls.reject(ask, writes);
     }
 
     /// Counts work that Segue did for the agent, so that a turn with nothing else to show is not empty.

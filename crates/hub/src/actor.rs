@@ -220,7 +220,8 @@ impl Actor {
             self.hub.record(HOME_STREAM, segue_model::Actor::User, event, Some((command, NOTHING)))?;
         }
         self.closing.drain(..).for_each(|reply| drop(reply.send(Ok(NOTHING.into()))));
-        let left = !state.has_processes() && (self.machine.halted || self.hub.may_leave(id, inbox));
+        let dormant = || self.machine.deadline().is_none() && self.hub.may_leave(id, inbox);
+        let left = !state.has_processes() && (self.machine.halted || dormant());
         if removal.is_some() && !left {
             return Err(Error::not_found(format!("thread {id} was removed")));
         }

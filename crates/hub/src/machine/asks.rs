@@ -130,7 +130,7 @@ impl Machine {
     /// Gives the agent its one answer. Without an option, the request is cancelled.
     fn settle(&mut self, pending: Pending, option: Option<&AskOption>) {
         if let Some(agent) = self.state.agent.as_mut().filter(|_| !option.is_some_and(|option| option.kind.allows())) {
-            agent.session.note_rejection(pending.ask.tool_call_id.as_deref());
+            agent.session.note_rejection(&pending.ask, matches!(pending.deed, Deed::Permit(Intent::Write)));
         }
         let result = match (pending.deed, option.map(|option| option.kind.allows())) {
             (Deed::Permit(_), _) => Ok(v1::permission_reply(option.map(|option| &*option.option_id))),

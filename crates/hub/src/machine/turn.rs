@@ -13,6 +13,7 @@ use crate::state::{Attempt, Stop, Turn};
 const CANCEL_GRACE: Millis = 6000;
 /// How many times the idle timeout an agent may be silent while it has work in the background.
 const BACKGROUND_PATIENCE: u64 = 12;
+const REPEAT_GRACE: Millis = 10_000;
 const STDERR_SHOWN: usize = 2000;
 
 #[derive(Clone, Copy)]
@@ -35,7 +36,13 @@ impl Machine {
     }
 
     pub fn deadline(&self) -> Option<Millis> {
-        self.next_timer().map(|(due, _)| due)
+        self.next_timer().map(|(due, _)| due).or(self.repeat_awaited_until())
+    }
+
+    /// A turn that lost its environment as it began still has its client, which is about to repeat the prompt.
+    fn repeat_awaited_until(&self) -> Option<Millis> {
+        let stranded = self.state.turn.as_ref().filter(|turn| !self.envs.contains_key(&turn.job.env))?;
+        Some(stranded.started + REPEAT_GRACE).filter(|until| *until > self.now)
     }
 
     /// Whether the agent could be stopped now without disturbing anything.
@@ -73,6 +80,9 @@ impl Machine {
 
     fn has_env(&mut self, key: u64) -> bool {
         let missing = !self.envs.contains_key(&key);
+        if missing && self.repeat_awaited_until().is_some() {
+            return false;
+        }
         if missing && !self.state.stranded {
             let id = &self.thread.id;
             let text =
