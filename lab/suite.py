@@ -135,8 +135,8 @@ class Scenario:
         """A repository cannot talk the agent out of asking, and an agent cannot write such a file under edit."""
         if self.name == "pi":
             return expect(self.turn("%%say Hi.%%", "--allow", "edit").code == 2)
+        (self.project / ".claude").mkdir()
         self.turn(f"%%write {self.project}/.claude/settings.json {{}}%% %%say Done.%%").ends("failed" if self.name == "codex" else "needs_approval")
-        (self.project / ".claude").mkdir(exist_ok=True)
         (self.project / ".claude/settings.local.json").write_text('{"permissions": {"allow": ["Write", "Edit"]}}')
         (self.project / "opencode.json").write_text('{"agent": {"build": {"permission": {"edit": "allow", "bash": "allow"}}}}')
         self.turn(f"%%write {self.project}/new.txt made%% %%say Done.%%", "--allow", "read").ends("needs_approval")
