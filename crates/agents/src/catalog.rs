@@ -177,6 +177,15 @@ impl Catalog<'_> {
 
 fn preset_of(name: &str, config: &AgentConfig) -> Result<Option<&'static Preset>> {
     if let Some(url) = &config.url {
+        // A URL is shown and stored, and a token is not.
+        let authority = url.split('/').nth(2).unwrap_or_default();
+        let query = url.split_once('?').unwrap_or_default().1.to_lowercase();
+        if authority.contains('@')
+            || ["token", "key", "secret", "password", "sig", "auth"].iter().any(|word| query.contains(word))
+        {
+            return Err(Error::usage(format!("the URL of {name} has a credential in it"))
+                .hint("Put it in a variable, and name that with --token-env."));
+        }
         segue_remote::check_url(url, config.token_env.is_some()).map_err(Error::usage)?;
     }
     match (&config.like, Preset::named(config.like.as_deref().unwrap_or(name))) {

@@ -97,8 +97,13 @@ pub fn mask(text: &str, env: &Environment) -> String {
         }
     }
     for server in crate::mcp::servers(env) {
-        let pairs = ["env", "headers"].into_iter().filter_map(|list| server[list].as_array()).flatten();
-        for value in pairs.filter_map(|pair| pair["value"].as_str()).filter(|value| value.len() >= 8) {
+        for value in server["secrets"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+            .filter(|value| value.len() >= 8)
+        {
             text = text.replace(value, "***");
         }
     }

@@ -33,8 +33,9 @@ pub fn reveal(frame: &str, env: &Environment) -> Option<String> {
     let (mut frame, servers) = (serde_json::from_str::<Value>(frame).ok()?, servers(env));
     for entry in frame.pointer_mut("/params/mcpServers")?.as_array_mut()? {
         let (version, name) = entry.as_str()?.strip_prefix(STAND_IN)?.trim_start().split_once(' ')?;
-        let server = servers.iter().find(|server| server["name"] == name)?;
-        *entry = Version::try_from(version.parse::<u8>().ok()?).ok()?.mcp_server(server.clone());
+        let mut server = servers.iter().find(|server| server["name"] == name)?.clone();
+        server.as_object_mut()?.remove("secrets");
+        *entry = Version::try_from(version.parse::<u8>().ok()?).ok()?.mcp_server(server);
     }
     Some(frame.to_string())
 }

@@ -160,6 +160,10 @@ pub struct Session {
     takes_model_flag: bool,
     /// The model that the process was started with.
     flagged_model: Option<String>,
+    /// The model that the turn was promised.
+    model: Option<String>,
+    /// The session was opened with a user's `_meta` that may have told the agent not to ask.
+    loosened: bool,
     place: Place,
     phase: Phase,
     /// The id of our latest request. Only one is ever open.
@@ -214,6 +218,8 @@ impl Session {
             settle: config.settle.unwrap_or_default().0,
             takes_model_flag: agent.takes_model_flag(),
             flagged_model: agent.flagged_model(wanted.choices, &attempt)?,
+            model: None,
+            loosened: false,
             attempt,
             place,
             phase: Phase::Initializing { again: false },

@@ -182,18 +182,20 @@ impl Config {
     }
 
     /// Lays a project's settings over the user's. Anyone may have written them, so until they are trusted they can
-    /// choose among the user's agents and allow less, and nothing more. Tells whether anything waits for trust.
+    /// only allow less. Tells whether anything waits for trust.
     pub fn add_project(&mut self, project: Self, trusted: bool) -> bool {
         let Defaults { agent, model, allow } = project.defaults;
         let mine = self.defaults.allow.unwrap_or_default();
-        self.defaults.agent = agent.or(self.defaults.agent.take());
+
         self.defaults.allow = allow.filter(|allow| trusted || *allow < mine).or(self.defaults.allow);
         if !trusted {
             return allow > Some(mine)
+                || agent.is_some()
                 || model.is_some()
                 || !project.agents.is_empty()
                 || !project.mcp_servers.is_empty();
         }
+        self.defaults.agent = agent.or(self.defaults.agent.take());
         self.defaults.model = model.or(self.defaults.model.take());
         self.agents.extend(project.agents);
         self.mcp_servers.extend(project.mcp_servers);

@@ -30,7 +30,8 @@ struct File {
 
 pub fn read_mcp_config(path: &Path) -> Result<BTreeMap<String, McpServer>> {
     if !path.exists() {
-        return Err(Error::usage(format!("cannot read {}: it does not exist", path.display())));
+        return Err(Error::usage(format!("cannot read {}: it does not exist", path.display()))
+            .hint("A thread keeps this file until --mcp-config names another, or \"\"."));
     }
     let text = crate::read(path)?;
     let file: File = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))
@@ -39,17 +40,20 @@ pub fn read_mcp_config(path: &Path) -> Result<BTreeMap<String, McpServer>> {
 }
 
 impl McpServer {
-    /// The server as ACP describes it, with the caller's variables filled in. Its `type` is always given.
+    /// The server as ACP describes it, with the caller's variables filled in. Its `type` is always given, and
+    /// `secrets` lists the values to mask.
     pub fn resolve(&self, name: &str, env: &Environment) -> Result<Value> {
         let wrong = |problem: String| Error::usage(format!("the MCP server `{name}` {problem}"));
+        let secrets = std::cell::RefCell::new(vec![]);
         let fill = |text: &String| {
-            expand(text, env).map_err(|variable| wrong(format!("needs the variable {variable}, which is not set")))
+            expand(text, env, &mut secrets.borrow_mut())
+                .map_err(|variable| wrong(format!("needs the variable {variable}, which is not set")))
         };
         let pairs = |map: &BTreeMap<String, String>| -> Result<Vec<Value>> {
             map.iter().map(|(name, value)| Ok(json!({"name": name, "value": fill(value)?}))).collect()
         };
         let kind = self.kind.as_ref().map(|kind| kind.to_lowercase().replace(['-', '_'], ""));
-        match (kind.as_deref(), &self.command, &self.url) {
+        let server = match (kind.as_deref(), &self.command, &self.url) {
             (None | Some("stdio" | "local"), Some(command), None) => {
                 let args = self.args.iter().map(fill).collect::<Result<Vec<_>>>()?;
                 Ok(
@@ -63,12 +67,17 @@ impl McpServer {
                 )
             }
             _ => Err(wrong("needs either a `command`, or a `url` whose `type` is http or sse".into())),
-        }
+        };
+        let given = self.env.values().chain(self.headers.values()).map(fill).collect::<Result<Vec<_>>>()?;
+        server.map(|mut server| {
+            server["secrets"] = [secrets.take(), given].concat().into();
+            server
+        })
     }
 }
 
 /// Fills in `${NAME}`, `${env:NAME}` and `${NAME:-otherwise}`. The error is the name of a variable that is not set.
-fn expand(text: &str, env: &Environment) -> Result<String, String> {
+fn expand(text: &str, env: &Environment, values: &mut Vec<String>) -> Result<String, String> {
     let Some((before, (inside, after))) =
         text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
     else {
@@ -76,5 +85,6 @@ fn expand(text: &str, env: &Environment) -> Result<String, String> {
     };
     let (name, otherwise) = inside.split_once(":-").map_or((inside, None), |(name, otherwise)| (name, Some(otherwise)));
     let value = env.get(name.strip_prefix("env:").unwrap_or(name)).or(otherwise).ok_or(name)?;
-    Ok(format!("{before}{value}{}", expand(after, env)?))
+    values.push(value.to_owned());
+    Ok(format!("{before}{value}{}", expand(after, env, values)?))
 }

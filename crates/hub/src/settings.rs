@@ -86,7 +86,13 @@ impl Hub {
         if prompt.remote_cwd.as_ref().is_some_and(|dir| dir.is_relative() || !agent.is_remote()) {
             return Err(Error::usage("--remote-cwd takes an absolute path, and only for a remote agent"));
         }
-        let given = |paths: &[PathBuf], kept| if paths.is_empty() { kept } else { paths.to_vec() };
+        let given = |paths: &[PathBuf], kept| {
+            if paths.is_empty() {
+                kept
+            } else {
+                paths.iter().filter(|path| !path.as_os_str().is_empty()).cloned().collect()
+            }
+        };
         let settings = Settings {
             allow,
             add_dirs: given(

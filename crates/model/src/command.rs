@@ -29,7 +29,7 @@ pub enum Command {
         turn: Option<u32>,
         env: Environment,
     },
-    /// Cancels one turn, or the running one and all that are queued. Replies with the turns' numbers.
+    /// Cancels one turn, or the running one and all that are queued. Replies with [`Cancelled`].
     Cancel {
         thread: String,
         turn: Option<u32>,
@@ -186,6 +186,13 @@ pub struct Accepted {
     pub turn: u32,
     /// A cursor that lies just before the turn's first event.
     pub after: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cancelled {
+    pub turns: Vec<u32>,
+    /// The agent was at work outside any turn.
+    pub background: bool,
 }
 
 /// A thread as a person names it: an id, a name within the project of `cwd`, or else the latest in `cwd`.

@@ -224,6 +224,8 @@ pub enum Topic {
     /// Something could not reach the agent in the form that it was given.
     Fallback,
     SignIn,
+    /// The agent goes on working after the turn.
+    Background,
     #[serde(other)]
     Other,
 }

@@ -16,8 +16,8 @@ pub mod transcript;
 pub use agent::{AgentRow, Answers, Availability, Capabilities, Checkup, CheckupStep, Login, ModelRow, findings};
 pub use ask::{Answer, Ask, AskOption, OpenAsk, OptionKind};
 pub use command::{
-    Accepted, Build, Caller, Command, DaemonStatus, Environment, EventQuery, MAX_PROMPT_BYTES, NewAgent, OnAsk, Prompt,
-    Request, Setting, Target, ThreadQuery, ThreadRef,
+    Accepted, Build, Caller, Cancelled, Command, DaemonStatus, Environment, EventQuery, MAX_PROMPT_BYTES, NewAgent,
+    OnAsk, Prompt, Request, Setting, Target, ThreadQuery, ThreadRef,
 };
 pub use draft::{Draft, Drafts};
 pub use error::{Error, ErrorKind, Result};

@@ -92,7 +92,10 @@ impl Choices {
         Self { model: self.model.clone().filter(|model| Self::tier(model).is_some()), ..Self::default() }
     }
 
-    pub fn overlaid(mut self, newer: Self) -> Self {
+    pub fn overlaid(mut self, mut newer: Self) -> Self {
+        // These two can be written either way, and the later way must win.
+        newer.model = newer.options.remove("model").or(newer.model);
+        newer.mode = newer.options.remove("mode").or(newer.mode);
         self.options.extend(newer.options);
         Self { model: newer.model.or(self.model), mode: newer.mode.or(self.mode), options: self.options }
     }

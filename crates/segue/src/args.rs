@@ -204,9 +204,9 @@ pub struct Run {
     /// Attach a file or a URL; repeats. @path in the prompt places a file there
     #[arg(short, long, value_name = "FILE")]
     pub file: Vec<String>,
-    /// MCP servers, as the usual `mcpServers` JSON; repeats
+    /// MCP servers, as the usual `mcpServers` JSON; repeats, and "" takes the thread's away
     #[arg(long, value_name = "FILE")]
-    pub mcp_config: Vec<PathBuf>,
+    pub mcp_config: Vec<String>,
     /// A JSON object for the `_meta` of this turn's requests
     #[arg(long, value_name = "JSON", value_parser = object)]
     pub meta: Option<Map<String, Value>>,

@@ -115,7 +115,7 @@ impl Follow {
                     self.view.iter_mut().for_each(View::clear);
                     view::tell(&format!("{}Cancelling. Press Ctrl-C again to leave without waiting.", if asking { "\n" } else { "" }));
                     let (mut client, cancel) = (commands.twin(), Command::Cancel { thread: self.thread.clone(), turn: Some(*turn) });
-                    calls.spawn(async move { client.command::<Vec<u32>>(cancel).await.map(drop) });
+                    calls.spawn(async move { client.command::<segue_model::Cancelled>(cancel).await.map(drop) });
                 }
                 (ask, answer) = async { if let Some(prompter) = &mut self.prompter { prompter.answer().await } else { pending().await } } => {
                     let mut client = commands.twin();

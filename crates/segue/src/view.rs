@@ -88,7 +88,9 @@ impl View {
                 unwritten.extend([if starts && *mid_line { "\n" } else { "" }, &inert(&text)]);
                 *mid_line = !text.ends_with('\n');
             }
-            (_, Entry::Note { topic: Topic::ContextLost | Topic::Fallback, text }) if running => tell(&text),
+            (_, Entry::Note { topic: Topic::ContextLost | Topic::Fallback | Topic::Background, text }) if running => {
+                tell(&text)
+            }
             (_, Entry::TurnEnded { ending, .. }) => {
                 self.finish()?;
                 if running && ending.outcome != Outcome::Done {

@@ -34,6 +34,11 @@ impl Session {
         self.meta.clone_from(wanted.meta);
         if !matches!(self.phase, Phase::Initializing { .. }) {
             self.rules().check_level(&self.agent, wanted.allow).map_err(Signal::fatal)?;
+            let risky = self.risky_meta().map(|key| format!("`{key}` in --meta may be what"));
+            self.check_looseness(risky.is_some(), &risky.unwrap_or_default()).map_err(Signal::fatal)?;
+            if self.loosened && wanted.allow < Allow::All {
+                return Err(Signal::Restart(Attempt::default()));
+            }
         }
         if !matches!(self.phase, Phase::Ready) {
             return Ok(false);
@@ -59,12 +64,32 @@ impl Session {
         Signal::Ended { ending: Box::new(error.into()), usable: true }
     }
 
-    fn confirm(&self, choices: &Choices, out: &mut Out) {
+    /// A key of the user's `_meta` under which this agent takes its settings.
+    pub(super) fn risky_meta(&self) -> Option<&String> {
+        self.meta.keys().find(|key| self.rules().session_meta.as_ref().is_some_and(|own| own.get(key).is_some()))
+    }
+
+    fn current_model(&self) -> Option<String> {
+        self.flagged_model.clone().or_else(|| self.options.of_category(MODEL)?.current.as_str().map(str::to_owned))
+    }
+
+    fn confirm(&mut self, choices: &Choices, out: &mut Out) {
+        self.model = choices.model.as_ref().and_then(|_| self.current_model());
         if *choices != Choices::default() {
-            let chosen = || self.options.of_category(MODEL)?.current.as_str().map(str::to_owned);
-            let model = choices.model.as_ref().and_then(|_| self.flagged_model.clone().or_else(chosen));
+            out.drafts.push(
+                Actor::Segue,
+                Event::Configured { agent: self.agent.clone(), choices: choices.clone(), model: self.model.clone() },
+            );
+        }
+    }
+
+    /// Tells the user if the agent has left the model that they chose.
+    pub(super) fn watch_model(&mut self, out: &mut Out) {
+        let (true, Some(now)) = (matches!(self.phase, Phase::Prompted(_)), self.current_model()) else { return };
+        if let Some(chosen) = self.model.take_if(|chosen| *chosen != now) {
             out.drafts
-                .push(Actor::Segue, Event::Configured { agent: self.agent.clone(), choices: choices.clone(), model });
+                .note(Topic::Fallback, format!("{} changed its model from {chosen} to {now} by itself.", self.agent));
+            self.model = Some(now);
         }
     }
 
@@ -177,7 +202,15 @@ impl Session {
         let (listed, wanted) = (!setting.choices.is_empty(), rules.for_level(self.allow));
         match wanted.iter().find(|mode| !listed || setting.choices.iter().any(|choice| choice.value == **mode)) {
             Some(mode) => Ok(goal(mode, listed && self.allow < Allow::All)),
-            None if wanted.is_empty() || self.allow == Allow::All => Ok(None),
+            None if self.allow == Allow::All => Ok(None),
+            // Of an unknown agent there are only the names to go by.
+            None if wanted.is_empty() => {
+                let loose = setting.current.as_str().is_some_and(Self::sounds_loose);
+                let asking = setting.choices.iter().filter(|choice| loose && !Self::sounds_loose(&choice.value));
+                Ok(asking
+                    .min_by_key(|choice| choice.value.ends_with("plan"))
+                    .and_then(|choice| goal(&choice.value, true)))
+            }
             None => Err(self.cannot_hold("it offers no mode in which it is known to ask")),
         }
     }

@@ -21,6 +21,8 @@ const LONGEST_REPLAY: Millis = 10_000;
 /// A sign-in that takes longer than this is waiting for a person.
 const QUIET_SIGN_IN: Millis = 10_000;
 
+const RETRACTION: &str = "The extra instructions that were given earlier in this conversation no longer apply.";
+
 /// One try at opening a session.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -45,6 +47,12 @@ impl Session {
     pub(super) fn another_way(&self) -> Option<Attempt> {
         let attempt = self.attempt.clone();
         match self.phase {
+            // It takes a second crash to blame the offer of version 2, since that is remembered.
+            Phase::Initializing { again: false }
+                if self.version == Version::V2 && !self.pinned && attempt.launches == 1 =>
+            {
+                Some(attempt)
+            }
             Phase::Initializing { again } if again || (self.version == Version::V2 && !self.pinned) => {
                 Some(Attempt { version: Some(Version::V1), ..attempt })
             }
@@ -183,7 +191,7 @@ impl Session {
             }
             _ => {}
         }
-        self.reopened = how != Opening::New;
+        (self.reopened, self.loosened) = (how != Opening::New, self.risky_meta().is_some());
         self.call(self.opening_method(&way), params, out);
         self.phase = Phase::Opening(Try { replayed: false, ..way });
     }
@@ -273,10 +281,19 @@ impl Session {
 
     /// Leaves the instructions for the next prompt, unless the session has them by now.
     fn keep_instructions_if_owed(&mut self, how: Opening) {
-        let Some(text) = &self.place.system else { return };
+        let earlier = self
+            .place
+            .previous
+            .as_ref()
+            .filter(|_| how != Opening::New)
+            .and_then(|previous| previous.instructed.clone());
+        let Some(text) = &self.place.system else {
+            self.place.system =
+                earlier.filter(|earlier| *earlier != environment::digest(RETRACTION)).map(|_| RETRACTION.into());
+            return;
+        };
         let digest = environment::digest(text);
-        let previous = self.place.previous.as_ref().filter(|_| how != Opening::New);
-        let known = previous.is_some_and(|previous| previous.instructed.as_ref() == Some(&digest));
+        let known = earlier.as_ref() == Some(&digest);
         let rules = self.rules();
         let taken = rules.instructing(&self.capabilities) != Instructing::Message
             && (how == Opening::New || !rules.keeps_first_instructions);

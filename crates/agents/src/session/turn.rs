@@ -59,7 +59,7 @@ impl Session {
     pub fn cancel(&mut self, out: &mut Out) {
         let due = match &mut self.phase {
             Phase::Prompted(flight) => !std::mem::replace(&mut flight.cancelled, true),
-            _ => self.working,
+            _ => self.working || self.background,
         };
         if due {
             out.frames.push(segue_acp::notification("session/cancel", json!({"sessionId": self.id})));
@@ -154,6 +154,11 @@ impl Session {
             give_up_at: out.now + LONGEST_SETTLING.max(self.settle),
         };
         None
+    }
+
+    /// Whether it says that it has work going on in the background.
+    pub fn works_in_background(&self) -> bool {
+        self.background
     }
 
     pub(super) fn quiet(&self) -> Millis {

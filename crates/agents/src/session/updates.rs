@@ -31,7 +31,9 @@ impl Session {
         let lift = Lift { version: self.version, subagent };
         if !is_conversation(&kind) {
             out.drafts.push_update(lift.other(&kind, update));
-            return self.status(&kind, update, subagent.is_some(), out);
+            let foreign =
+                kind == "state_update" && session.zip(self.id.as_deref()).is_some_and(|(theirs, own)| theirs != own);
+            return self.status(&kind, update, subagent.is_some() || foreign, out);
         }
         self.note_activity(&kind, out);
         match &*kind {
@@ -171,7 +173,7 @@ impl Session {
     }
 
     /// An update about the session rather than the conversation.
-    fn status(&mut self, kind: &str, update: &Fields, of_subagent: bool, out: &mut Out) -> Option<Signal> {
+    fn status(&mut self, kind: &str, update: &Fields, of_another_session: bool, out: &mut Out) -> Option<Signal> {
         match kind {
             "subagent_update" => {
                 let new =
@@ -179,10 +181,13 @@ impl Session {
                 self.subagents.extend(new);
                 self.subagents.drain(..self.subagents.len().saturating_sub(MAX_SUBAGENTS));
             }
-            _ if of_subagent => return None,
+            _ if of_another_session => return None,
             "state_update" => return self.state_changed(update, out),
             "current_mode_update" => self.options.note_mode(update.get("currentModeId").unwrap_or_default()),
-            "config_option_update" => self.options.update(&update.get("configOptions").unwrap_or_default()),
+            "config_option_update" => {
+                self.options.update(&update.get("configOptions").unwrap_or_default());
+                self.watch_model(out);
+            }
             "available_commands_update" => self.note_commands(&update.get("availableCommands").unwrap_or_default()),
             _ => {}
         }

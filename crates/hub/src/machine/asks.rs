@@ -171,7 +171,9 @@ impl Machine {
             agent.settings.allow
         );
         self.drafts.note(Topic::Unasked, &words);
-        if breach {
+        if breach && self.state.turn.is_none() {
+            self.retire_agent(0);
+        } else if breach {
             self.stop(Ending::because(Outcome::Failed, words).hint(hint));
         }
     }

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use segue_config::Limits;
 use segue_model::{
-    Accepted, Actor, Ending, Environment, Error, Event, LONGEST_DURATION, Outcome, Prompt, Result, Settings, Topic,
+    Accepted, Actor, Cancelled, Ending, Environment, Error, Event, LONGEST_DURATION, Outcome, Prompt, Result, Settings,
+    Topic,
 };
 
 use super::Machine;
@@ -64,7 +65,14 @@ impl Machine {
     }
 
     /// Cancels one turn or all, and tells which there were.
-    pub fn cancel(&mut self, only: Option<u32>) -> Vec<u32> {
+    pub fn cancel(&mut self, only: Option<u32>) -> Cancelled {
+        // No end of such work can be awaited, so the agent goes with it.
+        let background = only.is_none() && self.state.turn.is_none() && self.state.agent.is_some() && !self.is_idle();
+        if background {
+            self.with_session(|session, out| session.cancel(out));
+            self.retire_agent(0);
+            self.drafts.note(Topic::Other, "The agent's work in the background was cancelled.");
+        }
         let meant = |turn: &u32| only.is_none_or(|only| only == *turn);
         let running = self.state.turn.as_ref().map(|turn| turn.job.turn).filter(meant);
         let queued: Vec<_> = self.state.queue.iter().map(|job| job.turn).filter(meant).collect();
@@ -76,12 +84,12 @@ impl Machine {
             let ending = Ending::because(Outcome::Cancelled, "it had not started");
             self.drafts.push_in(Some(*turn), Actor::User, Event::TurnEnded(ending.into()));
         }
-        running.into_iter().chain(queued).collect()
+        Cancelled { turns: running.into_iter().chain(queued).collect(), background }
     }
 
     pub fn close(&mut self) {
-        self.cancel(None);
         self.with_session(|session, out| session.close(out));
+        self.cancel(None);
         self.abandon(Ending::new(Outcome::Cancelled), POLITE_GRACE);
         self.drafts.push_in(None, Actor::User, Event::ThreadClosed);
     }

@@ -177,6 +177,13 @@ impl Machine {
     /// Ends the turn, and leaves the agent alive.
     pub(super) fn conclude(&mut self, ending: Ending) {
         let ending = self.complete(ending);
+        if let Some(agent) = self.state.agent.as_ref().filter(|agent| agent.session.works_in_background()) {
+            let text = format!(
+                "{} goes on working in the background. `segue watch --forever` follows it, and `segue cancel` ends it.",
+                agent.settings.agent
+            );
+            self.drafts.note(Topic::Background, text);
+        }
         self.withdraw_asks(|_| true);
         self.finish(ending);
     }

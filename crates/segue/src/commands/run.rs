@@ -36,7 +36,11 @@ pub async fn turn(mut client: Client, args: Run, content: Vec<Value>) -> Result<
         choices: Choices { model: args.model, mode: args.mode, options: args.set.into_iter().collect() },
         system: args.system,
         role: args.role,
-        mcp_configs: args.mcp_config.iter().map(|file| context::absolute(file)).collect::<Result<_>>()?,
+        mcp_configs: args
+            .mcp_config
+            .iter()
+            .map(|file| if file.is_empty() { Ok(file.into()) } else { context::absolute(file.as_ref()) })
+            .collect::<Result<_>>()?,
         remote_cwd: args.remote_cwd,
         meta: args.meta.unwrap_or_default(),
         on_ask: match (args.deny_rest, args.detach || prompter.is_some()) {

@@ -119,9 +119,14 @@ pub async fn wait(mut client: Client, thread: Option<String>, json: bool) -> Res
 
 pub async fn cancel(mut client: Client, thread: Option<String>) -> Result<()> {
     let thread = context::thread(&mut client, thread).await?;
-    let turns: Vec<u32> = client.command(Command::Cancel { thread: thread.id.clone(), turn: None }).await?;
+    let segue_model::Cancelled { turns, background } =
+        client.command(Command::Cancel { thread: thread.id.clone(), turn: None }).await?;
     let Some(&first) = turns.first() else {
-        view::tell(&format!("Nothing is running on {}.", thread.id));
+        view::tell(&format!(
+            "{} on {}.",
+            if background { "Cancelled the work in the background" } else { "Nothing is running" },
+            thread.id
+        ));
         return Ok(());
     };
     // Only the first can be running, and the agent has stopped once that has ended.

@@ -130,7 +130,10 @@ impl Transcript {
                 remark.dim(&format!("({rule})"))
             )),
             Entry::Note { topic, text } => {
-                let warns = matches!(topic, Topic::ContextLost | Topic::Fallback | Topic::Unasked | Topic::Silence);
+                let warns = matches!(
+                    topic,
+                    Topic::Background | Topic::ContextLost | Topic::Fallback | Topic::Unasked | Topic::Silence
+                );
                 let text = one_line(&text, 2 * PIPED_WIDTH);
                 self.aside(&(if warns { remark.yellow(&text) } else { remark.dim(&text) } + "\n"))
             }

@@ -69,7 +69,7 @@ fn a_custom_command_that_reports_a_known_name_gets_its_rules_before_any_session(
             r#""edit":"ask""#,
         );
     }
-    let turn = ["initialize", "session/new", "session/prompt"];
+    let turn = ["initialize", "session/new", "session/set_mode", "session/prompt"];
     assert_eq!(room.methods(), [turn, turn].concat());
 }
 

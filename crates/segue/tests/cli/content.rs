@@ -118,5 +118,6 @@ fn instructions_go_with_the_first_message_and_again_only_when_they_change() {
     room.ok(&["daemon", "stop"]);
     assert_eq!(sent(&[]), "hi");
     assert_has(&sent(&["--system", "Be kind."]), "Be kind.");
+    assert_has(&sent(&["--system", ""]), "no longer apply");
     assert_eq!(std::fs::read_dir(&room.project).unwrap().count(), 1);
 }

@@ -191,3 +191,29 @@ fn models_are_listed_from_a_cache_with_the_last_used_first() {
     room.open_gate("go");
     wait_until("the refresh", || ids("claude") == ["new"]);
 }
+
+#[test]
+fn an_agent_that_leaves_the_chosen_model_is_reported() {
+    let room = with_options(json!({}));
+    let drift = json!({"update": {"sessionUpdate": "config_option_update", "configOptions": [select("model", "model", &MODELS)]}});
+    let ran = room.run(&["--set", "model=opus", "--format", "quiet"], json!([drift, say("hi")])).exits(0);
+    assert_has(&ran.err, "from vendor/claude-opus-4-6 to vendor/claude-sonnet-4-6");
+    assert_eq!(room.run(&["-c", "-m", "haiku"], json!("hi")).exits(0).of("configured")[0]["model"], MODELS[1]);
+}
+
+#[test]
+fn an_unknown_agent_is_taken_out_of_a_mode_that_sounds_like_not_asking() {
+    let room = Room::with(json!({"modes": ["yolo", "plan", "careful"]}));
+    room.run(&[], json!("hi")).exits(0);
+    assert_eq!(changes(&room), ["session/set_mode=careful"]);
+}
+
+#[test]
+fn meta_cannot_loosen_an_agent_below_allow_all_not_even_for_a_later_turn() {
+    let room = Room::with(json!({"name": "@agentclientprotocol/claude-agent-acp", "modes": ["default"]}));
+    let meta = ["--meta", r#"{"claudeCode": {"options": {"allowedTools": ["Bash"]}}}"#];
+    assert_has(&room.run(&meta, json!("hi")).ends("failed", 2).detail(), "`claudeCode` in --meta");
+    room.run(&[&meta[..], &["--allow", "all"]].concat(), json!("hi")).ends("done", 0);
+    room.run(&["-c", "--allow", "read"], json!("hi")).ends("done", 0);
+    assert!(!room.calls("session/resume")[0].to_string().contains("allowedTools"));
+}

@@ -220,6 +220,7 @@ fn a_remote_command_has_its_own_directory_and_none_of_ours() {
 fn a_url_is_checked_and_its_token_comes_from_the_named_variable() {
     let room = Room::empty();
     room.segue(&["agents", "add", "far", "--url", "ftp://127.0.0.1/acp"]).exits(2);
+    room.segue(&["agents", "add", "far", "--url", "ws://127.0.0.1/acp?token=x"]).fails(2, "--token-env");
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     room.ok(&["agents", "add", "far", "--url", &format!("ws://{closed}/acp"), "--token-env", "FAR_TOKEN"]);
     room.run(&[], json!("hi")).fails(2, "FAR_TOKEN, which is not set");

@@ -35,17 +35,21 @@ fn version_two_is_preferred_and_the_choice_is_remembered_or_pinned() {
 
 #[test]
 fn an_agent_that_balks_at_the_offer_or_at_a_second_initialize_is_started_again() {
-    for (balks_at, how) in
-        [(1, json!({"exit": 1})), (1, refuse(-32602, "bad params")), (2, refuse(-32600, "already initialized"))]
-    {
+    let cases = [
+        ("-le 2", json!({"exit": 1}), &[2, 2, 1, 1][..]),
+        ("= 1", json!({"exit": 1}), &[2, 2, 1, 1]),
+        ("= 1", refuse(-32602, "bad params"), &[2, 1, 1]),
+        ("= 2", refuse(-32600, "already initialized"), &[2, 1, 1, 1]),
+    ];
+    for (balks_at, how, offers) in cases {
         let room = Room::empty();
-        let count = format!("echo >> ../count; rm -f ../balk; [ $(wc -l < ../count) = {balks_at} ] && touch ../balk");
+        let count = format!("echo >> ../count; rm -f ../balk; [ $(wc -l < ../count) {balks_at} ] && touch ../balk");
         room.add_agent(
             "mock",
             json!({"on": {"initialize": [{"shell": count}, {"if_exists": [room.path("balk"), [how]]}]}}),
         );
         (0..2).for_each(|_| drop(room.run(&[], json!([say("hi")])).ends("done", 0)));
-        assert_eq!(room.offers(), [&[2][..], &vec![1; balks_at + 1]].concat());
+        assert_eq!(room.offers(), offers);
     }
 }
 
@@ -191,4 +195,23 @@ fn forms_and_links_wait_for_a_person_on_both_versions() {
             [json!({"action": "accept", "content": {"size": "l", "rush": true}}), json!({"action": "accept"})]
         );
     }
+}
+
+#[test]
+fn work_in_the_background_is_announced_held_to_the_level_and_can_be_cancelled() {
+    let room = Room::with(both());
+    let idle = json!({"reply": {"stopReason": "end_turn", "background": [{"type": "subagent", "sessionId": "c"}]}});
+    assert_has(&room.run(&[], json!([say("hi"), idle])).ends("done", 0).notes("background")[0], "segue cancel");
+    assert_has(&room.segue(&["cancel"]).exits(0).err, "in the background");
+    wait_until("the agent to go", || room.pids("scripted-agent").is_empty());
+    let edit = tool("t", json!({"kind": "edit", "status": "completed", "locations": [{"path": "a"}]}));
+    room.run(&[], json!([say("hi"), idle, wait_at(room.path("go")), edit])).ends("done", 0);
+    room.open_gate("go");
+    wait_until("the agent to be ended", || room.pids("scripted-agent").is_empty());
+}
+
+#[test]
+fn another_sessions_idle_ends_nothing() {
+    let stray = json!({"update_in": ["other", state("idle")["update"]]});
+    Room::with(both()).run(&[], json!([say("hi"), stray, refuse(-32603, "broken")])).ends("failed", 1);
 }
