@@ -127,7 +127,7 @@ class Scenario:
             segue("daemon", "stop")
             turn = self.turn("%%recall marmalade%%", "-t", "memo", "--cwd", directory).ends("done")
             expect(turn.said.strip() == "recall: system=no history=yes", f"in {directory}: {turn.said}")
-            expect("Context lost" not in turn.errors, turn.errors)
+            expect(not turn.of("briefed"), turn.errors)
             # The question itself now holds the word, so the next one must be answered from further back.
             expect(any("The password is" in line and "recall marmalade" in line for line in model_log()[-3:]), "the first turn is gone")
 

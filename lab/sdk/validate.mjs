@@ -46,7 +46,8 @@ function definition(frame, version) {
 
 function problem(frame, version) {
   if (frame.jsonrpc !== "2.0") return "it is not JSON-RPC 2.0";
-  const name = definition(frame, version);
+  // The steering extension takes the parameters of a prompt.
+  const name = definition(frame.method === "_session/steering" ? { ...frame, method: "session/prompt" } : frame, version);
   const validate = frame.method === "session/set_model" && version === 1 ? setModel : name && ajv.getSchema(`v${version}#/$defs/${name}`);
   if (!validate) return `version ${version} has no such message`;
   return validate(frame.error ?? frame.result ?? frame.params) ? null : ajv.errorsText(validate.errors);

@@ -137,6 +137,13 @@ impl Agent {
         if self.preset_chosen { self.rules().check_level(&self.name, allow) } else { Ok(()) }
     }
 
+    /// Keeps it from retrying in silence for minutes, unless the user has said how often it should.
+    pub fn shorten_retries(&self, env: &mut Environment) {
+        for (name, value) in self.preset.iter().flat_map(|preset| &preset.failure.brief_retries) {
+            env.0.entry(name.clone()).or_insert(value.clone());
+        }
+    }
+
     /// The caller's environment as this agent gets it, with the MCP servers for its sessions. Also says which of those
     /// were left out.
     pub fn environment(

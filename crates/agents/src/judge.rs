@@ -71,6 +71,11 @@ impl Evidence {
         self.acted
     }
 
+    /// Output that cannot be the agent's own report of an error.
+    pub fn has_answered(&self) -> bool {
+        self.said || self.acted
+    }
+
     pub fn has_output(&self) -> bool {
         self.said || self.acted || self.suspect.is_some()
     }

@@ -14,6 +14,7 @@ mod models;
 mod options;
 mod patch;
 mod preset;
+mod reset;
 mod session;
 mod tokens;
 
@@ -25,4 +26,4 @@ pub use environment::{fingerprint, mask, masked};
 pub use mcp::reveal;
 pub use patch::unified_diff;
 pub use preset::settings_paths;
-pub use session::{Exit, Out, Place, Purpose, Session, Signal, TRACE_KEYS, Wanted};
+pub use session::{Exit, Out, Place, Purpose, Session, Signal, Steering, TRACE_KEYS, Wanted};

@@ -157,6 +157,10 @@ pub struct FailureRules {
     pub retry_notes: Vec<String>,
     /// A JSON pointer into an update's `_meta` that says the same.
     pub retry_meta: Option<String>,
+    /// Variables that shorten retries of which it shows nothing, for when another agent could take over.
+    pub brief_retries: BTreeMap<String, String>,
+    /// Where an update's `_meta` says that a limit has been reached. The object around that has the reset time.
+    pub limit: Option<Alarm>,
     /// It says nothing at all, so a turn is only done if it closes with words from the model.
     pub hidden: bool,
 }

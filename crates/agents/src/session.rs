@@ -5,6 +5,7 @@
 mod configuring;
 mod opening;
 mod requests;
+mod steering;
 mod turn;
 mod updates;
 
@@ -19,6 +20,7 @@ use segue_model::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+pub use self::steering::Steering;
 use crate::agent::Attempt;
 use crate::answers::Lesson;
 use crate::calls::{Calls, Wish};
@@ -87,7 +89,7 @@ pub struct Place {
     pub cwd: PathBuf,
     pub add_dirs: Vec<PathBuf>,
     pub remote: bool,
-    /// The thread's latest session, on this agent or another.
+    /// The thread's latest session on this agent.
     pub previous: Option<SessionRef>,
     /// Whether that session's directory is inside the thread's present root.
     pub moved_within_root: bool,
@@ -178,7 +180,8 @@ pub struct Session {
     reopened: bool,
     /// What the log is told about the session once it is prompted. Until then it is not the thread's.
     announcements: Vec<Event>,
-
+    /// Instructions that a loaded session should have, in case it turns out blank.
+    held_instructions: Option<String>,
     banner: Option<String>,
     allow: Allow,
     options: Options,
@@ -195,6 +198,11 @@ pub struct Session {
     calls: Calls,
     evidence: Evidence,
     tokens: Tokens,
+    steering: Steering,
+    /// How many steering requests it has had.
+    steers: u64,
+    /// When it last said that its limit lifts.
+    resets: Option<Millis>,
     busy_wait: Millis,
     diagnostics: u32,
     /// When it last showed that it is working.
@@ -231,6 +239,7 @@ impl Session {
             prompted: false,
             reopened: false,
             announcements: vec![],
+            held_instructions: None,
             banner: None,
             allow: wanted.allow,
             // For an agent that reopens a session without listing them.
@@ -245,6 +254,9 @@ impl Session {
             calls: Calls::default(),
             evidence: Evidence::default(),
             tokens: Tokens::default(),
+            steering: Steering::None,
+            steers: 0,
+            resets: None,
             busy_wait: 0,
             diagnostics: 0,
             heard: out.now,
@@ -333,7 +345,7 @@ impl Session {
         match std::mem::take(&mut self.phase) {
             Phase::Settling { reply, .. } => return Some(self.end_turn(self.verdict(&reply, out), &reply)),
             Phase::Authenticating { refusal, .. } => return Some(self.unusable(&refusal, out)),
-            Phase::Replaying { replayed: false, .. } => self.note_empty_replay(out),
+            Phase::Replaying { replayed: false, .. } => self.note_empty_replay(),
             _ => {}
         }
         None
@@ -364,6 +376,10 @@ impl Session {
     }
 
     fn advise(&self, mut ending: Ending) -> Ending {
+        if ending.outcome == Outcome::Limit {
+            let said = ending.detail.as_ref().and_then(|words| crate::reset::reset_time(words, self.heard));
+            ending.resets = self.resets.filter(|time| *time > self.heard).or(said);
+        }
         ending.hint = ending.hint.or_else(|| judge::advice(ending.outcome, &self.agent, self.rules()));
         ending
     }
@@ -373,6 +389,9 @@ impl Session {
     }
 
     pub fn receive(&mut self, frame: Frame, out: &mut Out) -> Option<Signal> {
+        if matches!(frame, Frame::Message(Message::Response { .. })) && self.starting_step().is_none() {
+            self.heard = out.now;
+        }
         match frame {
             Frame::Noise(text) => self.diagnostic(text, out),
             Frame::Message(Message::Update { session, update }) => {
@@ -386,6 +405,10 @@ impl Session {
             Frame::Message(Message::Response { id, result }) => {
                 // Some agents echo a number as a string or a fraction. One that could not read the request has no id.
                 let number = id.as_f64().or_else(|| id.as_str()?.parse().ok());
+                if self.steering == Steering::Sent && number == Some((steering::REQUEST + self.steers) as f64) {
+                    self.steering_answered(&result);
+                    return None;
+                }
                 if number == Some(self.request as f64)
                     || (id.is_null() && result.is_err() && !self.evidence.has_acted())
                 {

@@ -51,6 +51,7 @@ pub struct Defaults {
     pub agent: Option<String>,
     pub model: Option<String>,
     pub allow: Option<Allow>,
+    pub fallback: Option<Vec<String>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -184,7 +185,7 @@ impl Config {
     /// Lays a project's settings over the user's. Anyone may have written them, so until they are trusted they can
     /// only allow less. Tells whether anything waits for trust.
     pub fn add_project(&mut self, project: Self, trusted: bool) -> bool {
-        let Defaults { agent, model, allow } = project.defaults;
+        let Defaults { agent, model, allow, fallback } = project.defaults;
         let mine = self.defaults.allow.unwrap_or_default();
 
         self.defaults.allow = allow.filter(|allow| trusted || *allow < mine).or(self.defaults.allow);
@@ -192,11 +193,13 @@ impl Config {
             return allow > Some(mine)
                 || agent.is_some()
                 || model.is_some()
+                || fallback.is_some()
                 || !project.agents.is_empty()
                 || !project.mcp_servers.is_empty();
         }
         self.defaults.agent = agent.or(self.defaults.agent.take());
         self.defaults.model = model.or(self.defaults.model.take());
+        self.defaults.fallback = fallback.or(self.defaults.fallback.take());
         self.agents.extend(project.agents);
         self.mcp_servers.extend(project.mcp_servers);
         false

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use segue_model::{Answer, Environment, Error, Event, HOME_STREAM, Result};
+use segue_model::{Answer, Environment, Error, Event, HOME_STREAM, QueueChange, Result};
 use segue_store::{Checkpoint, Commit};
 use tokio::sync::{mpsc, oneshot};
 
@@ -36,6 +36,7 @@ pub enum Task {
     Wake(Environment),
     Cancel(Option<u32>),
     Answer(String, Answer),
+    Queue(Option<QueueChange>),
     Close,
     Remove,
     Wire,
@@ -176,6 +177,11 @@ impl Actor {
             _ if self.removal.is_some() => {
                 return Err(Error::not_found(format!("thread {} was removed", self.machine.thread.id)));
             }
+            Task::Prompt(submission) if submission.prompt.steer => {
+                serde_json::to_string(&self.machine.steer(*submission)?)?
+            }
+            Task::Queue(None) => return Ok(serde_json::to_string(&self.machine.waiting()?)?),
+            Task::Queue(Some(change)) => serde_json::to_string(&self.machine.change_queue(change)?)?,
             Task::Prompt(submission) => serde_json::to_string(&self.machine.enqueue(*submission)?)?,
             Task::Cancel(turn) => serde_json::to_string(&self.machine.cancel(turn))?,
             Task::Answer(ask, answer) => self.machine.answer(&ask, &answer).map(|()| NOTHING.to_owned())?,
@@ -219,6 +225,7 @@ impl Actor {
         let removal = self.removal.take();
         if let Some(command) = &removal {
             let _ = std::fs::remove_file(crate::machine::traffic_file(&self.hub.home, id));
+            let _ = std::fs::remove_file(self.hub.transcript_file(id));
             let event = Event::ThreadRemoved { id: id.clone() };
             self.hub.record(HOME_STREAM, segue_model::Actor::User, event, Some((command, NOTHING)))?;
         }

@@ -2,6 +2,7 @@
 
 mod actor;
 mod agents;
+mod briefs;
 mod files;
 mod links;
 mod machine;
@@ -73,6 +74,7 @@ impl Hub {
             }
             Command::Wake { thread, env, .. } => (thread, Task::Wake(env)),
             Command::Cancel { thread, turn } => (thread, Task::Cancel(turn)),
+            Command::Queue { thread, change } => (thread, Task::Queue(change)),
             Command::Close { thread } => (thread, Task::Close),
             Command::Remove { thread } => (thread, Task::Remove),
             Command::Answer { ask, answer } => (self.ask(&ask)?.thread, Task::Answer(ask, answer)),

@@ -4,7 +4,9 @@
 mod agent;
 mod asks;
 mod callbacks;
+mod handoff;
 mod queue;
+mod sending;
 mod terminals;
 mod traffic;
 mod turn;
@@ -41,6 +43,8 @@ pub struct Machine {
     wire: Wire,
     /// What the agent has told of itself, and is not stored yet.
     lessons: Vec<Lesson>,
+    /// A turn that has ended since the last commit.
+    ended: Option<u32>,
     /// Turns whose spans are to be exported once their ends are committed.
     traced: Vec<(u32, crate::spans::Trace, Environment)>,
 
@@ -77,6 +81,7 @@ impl Machine {
             now: now(),
             halted: false,
             fresh_prompt: None,
+            ended: None,
             wire,
             lessons,
             traced,
@@ -114,6 +119,8 @@ impl Machine {
 
     pub fn committed(&mut self) {
         self.fresh_prompt = None;
+        // Without it, a brief only takes longer.
+        let _ = self.ended.take().map(|turn| self.hub.keep_story(&self.thread.id, turn));
         for (turn, trace, env) in self.traced.drain(..) {
             crate::spans::export(&self.hub, self.thread.id.clone(), turn, trace, env);
         }

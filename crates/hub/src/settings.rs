@@ -18,6 +18,7 @@ use crate::{Hub, lock, random_id};
 const MAX_NAME_BYTES: usize = 100;
 const MAX_SYSTEM_BYTES: usize = 256 << 10;
 const MAX_META_BYTES: usize = 64 << 10;
+const MAX_FALLBACKS: usize = 16;
 const THREAD_ID_LENGTH: usize = 8;
 
 impl Hub {
@@ -50,12 +51,16 @@ impl Hub {
             };
         let (config, untrusted) = self.config_in(&root)?;
         let settings = self.settings(&prompt, thread.as_ref(), &config, cwd, root)?;
+        let (chain, left_out) = self.chain(&prompt, &settings, &config)?;
         let untrusted = untrusted.filter(|_| thread.is_none());
         let thread = match thread {
             Some(thread) => thread.id,
             None => self.create_thread(&creation, &prompt.target, project, &settings)?,
         };
-        Ok((thread, Task::Prompt(Box::new(Submission { prompt, settings, limits: config.limits, untrusted }))))
+        Ok((
+            thread,
+            Task::Prompt(Box::new(Submission { prompt, settings, chain, left_out, limits: config.limits, untrusted })),
+        ))
     }
 
     /// What the prompt says, else what the thread has kept, else the configured defaults.
@@ -67,22 +72,17 @@ impl Hub {
         cwd: PathBuf,
         root: PathBuf,
     ) -> Result<Settings> {
-        let (name, model) = match prompt.agent.as_deref().map(|agent| agent.split_once(':').ok_or(agent)) {
-            Some(Ok((name, model))) => (Some(name), Some(model.to_owned())),
-            named => (named.and_then(Result::err), None),
-        };
+        let (name, model) = prompt.agent.as_deref().map(with_model).unzip();
+        let model = model.flatten().map(str::to_owned);
         let agent = self.with_catalog(config, &prompt.env, &cwd, |catalog| self.choose_agent(name, thread, catalog))?;
         let kept = thread.map_or_else(|| defaults(config, &agent), |thread| thread.settings.clone());
         let same_agent = kept.agent == agent.name;
         let allow = prompt.allow.unwrap_or(kept.allow);
         agent.check_level(allow)?;
         let choices = if same_agent { kept.choices } else { kept.choices.portable() };
-        let pinned = thread.and_then(|thread| thread.session.as_ref()).filter(|session| {
-            agent.sessions_stay_put()
-                && session.agent == agent.name
-                && session.cwd.starts_with(&root)
-                && session.cwd.is_dir()
-        });
+        let pinned = thread
+            .and_then(|thread| thread.session_on(&agent.name))
+            .filter(|session| agent.sessions_stay_put() && session.cwd.starts_with(&root) && session.cwd.is_dir());
         if prompt.remote_cwd.as_ref().is_some_and(|dir| dir.is_relative() || !agent.is_remote()) {
             return Err(Error::usage("--remote-cwd takes an absolute path, and only for a remote agent"));
         }
@@ -104,11 +104,53 @@ impl Hub {
             mcp_configs: given(&prompt.mcp_configs, kept.mcp_configs),
             remote_cwd: prompt.remote_cwd.clone().or(kept.remote_cwd.filter(|_| same_agent)).or(agent.remote_cwd(&cwd)),
             cwd: pinned.map_or(cwd, |session| session.cwd.clone()),
+            fallback: prompt.fallback.clone().unwrap_or(kept.fallback),
             root,
             agent: agent.name.clone(),
         };
         agent.environment(&prompt.env, &mcp_servers(config, &settings)?, &settings.cwd)?;
         Ok(settings)
+    }
+
+    /// The settings of each agent that the turn may run on, in order, and why any fallback is not among them.
+    /// One that this prompt names must be usable; one that was kept or configured may have gone since.
+    fn chain(&self, prompt: &Prompt, first: &Settings, config: &Config) -> Result<(Vec<Settings>, Vec<String>)> {
+        if first.fallback.len() > MAX_FALLBACKS {
+            return Err(Error::usage(format!("there are more than {MAX_FALLBACKS} fallbacks, which is the limit")));
+        }
+        if first.fallback.is_empty() && !prompt.wait_for_reset {
+            return Ok(Default::default());
+        }
+        let (mut chain, mut left_out) = (vec![first.clone()], vec![]);
+        for written in &first.fallback {
+            let (name, model) = with_model(written.trim());
+            let agent = self.with_catalog(config, &prompt.env, &first.cwd, |catalog| catalog.installed(name));
+            let usable = agent.and_then(|agent| {
+                agent.check_level(first.allow)?;
+                agent.environment(&prompt.env, &mcp_servers(config, first)?, &first.cwd).map(|_| agent)
+            });
+            match usable {
+                Err(error) if prompt.fallback.is_some() => return Err(error),
+                Err(error) => left_out.push(format!("The fallback {written} is left out: {}.", error.message)),
+                Ok(agent) if agent.name == first.agent && model.is_none() => {}
+                Ok(agent) => {
+                    let choices = first
+                        .choices
+                        .portable()
+                        .overlaid(Choices { model: model.map(str::to_owned), ..Choices::default() });
+                    let settings = Settings {
+                        remote_cwd: agent.remote_cwd(&first.cwd),
+                        agent: agent.name,
+                        choices,
+                        ..first.clone()
+                    };
+                    if chain.iter().all(|known| known.runner() != settings.runner()) {
+                        chain.push(settings);
+                    }
+                }
+            }
+        }
+        Ok((chain, left_out))
     }
 
     fn create_thread(&self, command: &str, target: &Target, project: PathBuf, settings: &Settings) -> Result<String> {
@@ -162,8 +204,11 @@ impl Hub {
 
 /// The configured agent, which may be written with a model.
 fn default_agent(config: &Config) -> Option<(&str, Option<&str>)> {
-    let written = config.defaults.agent.as_deref()?;
-    Some(written.split_once(':').map_or((written, None), |(name, model)| (name, Some(model))))
+    config.defaults.agent.as_deref().map(with_model)
+}
+
+fn with_model(written: &str) -> (&str, Option<&str>) {
+    written.split_once(':').map_or((written, None), |(name, model)| (name, Some(model)))
 }
 
 fn defaults(config: &Config, agent: &Agent) -> Settings {
@@ -174,6 +219,7 @@ fn defaults(config: &Config, agent: &Agent) -> Settings {
         agent: agent.name.clone(),
         allow: config.defaults.allow.unwrap_or_default(),
         choices,
+        fallback: config.defaults.fallback.clone().unwrap_or_default(),
         ..Settings::default()
     }
 }
@@ -218,14 +264,18 @@ fn check_name(name: &str) -> Result<&str> {
 }
 
 fn check_sizes(prompt: &Prompt) -> Result<()> {
-    let blank = |block: &serde_json::Value| block["text"].as_str().is_some_and(|text| text.trim().is_empty());
-    if prompt.content.iter().all(blank) {
-        return Err(Error::usage("the prompt is empty"));
-    }
     if serde_json::to_string(&prompt.meta)?.len() > MAX_META_BYTES {
         return Err(Error::usage(format!("--meta is over the limit of {} KiB", MAX_META_BYTES >> 10)));
     }
-    if serde_json::to_string(&prompt.content)?.len() > MAX_PROMPT_BYTES {
+    check_content(&prompt.content)
+}
+
+pub fn check_content(content: &[serde_json::Value]) -> Result<()> {
+    let blank = |block: &serde_json::Value| block["text"].as_str().is_some_and(|text| text.trim().is_empty());
+    if content.iter().all(blank) {
+        return Err(Error::usage("the prompt is empty"));
+    }
+    if serde_json::to_string(content)?.len() > MAX_PROMPT_BYTES {
         return Err(Error::usage(format!("the prompt is over the limit of {} MiB", MAX_PROMPT_BYTES >> 20)));
     }
     Ok(())

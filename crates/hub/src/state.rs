@@ -33,7 +33,11 @@ pub struct State {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Job {
     pub turn: u32,
+    /// Those of the agent that it runs on.
     pub settings: Settings,
+    /// The agent that was chosen, and then its fallbacks. It is empty if the turn has nowhere to go.
+    pub chain: Vec<Settings>,
+    pub wait_for_reset: bool,
     pub on_ask: OnAsk,
     pub timeout: Option<u64>,
     pub env: EnvKey,
@@ -57,6 +61,59 @@ pub struct Turn {
     pub silence_told: Millis,
     /// How it ends, once the processes that are leaving have gone.
     pub ending: Option<Box<Ending>>,
+
+    /// Its place in the chain, the places that have failed, and those of them that hit a limit.
+    pub at: usize,
+    pub spent: Vec<usize>,
+    pub limited: Vec<usize>,
+    /// It waits until then for a limit to lift.
+    pub parked: Option<Millis>,
+    /// It was told to stop, so no leg follows this one.
+    pub last_leg: bool,
+    /// This leg is not the first.
+    pub continuing: bool,
+    /// This leg is only for messages that the last one could not take.
+    pub follows_up: bool,
+    /// Messages that steer it, of which the agent has the first `carried`.
+    pub steers: Vec<Vec<serde_json::Value>>,
+    pub carried: usize,
+    pub briefed: bool,
+    /// The session is owed a brief that could not go with this prompt.
+    pub uninformed: bool,
+}
+
+impl Turn {
+    pub fn new(job: Job, started: Millis, at: usize) -> Self {
+        Self {
+            job,
+            started,
+            placed: None,
+            sent: false,
+            attempt: Attempt::default(),
+            stop: None,
+            rejected: None,
+            silence_told: 0,
+            ending: None,
+            at,
+            spent: vec![],
+            limited: vec![],
+            parked: None,
+            last_leg: false,
+            continuing: false,
+            follows_up: false,
+            steers: vec![],
+            carried: 0,
+            briefed: false,
+            uninformed: false,
+        }
+    }
+
+    pub fn next_leg(&mut self, follows_up: bool) {
+        // Those that were carried are in the session, or in its brief.
+        self.steers.drain(..std::mem::take(&mut self.carried));
+        (self.placed, self.sent, self.stop, self.attempt) = (None, false, None, Attempt::default());
+        (self.continuing, self.follows_up, self.silence_told) = (true, follows_up, 0);
+    }
 }
 
 /// The agent was asked to stop.

@@ -34,6 +34,11 @@ pub enum Command {
         thread: String,
         turn: Option<u32>,
     },
+    /// Changes the waiting prompts, or only looks. Replies with each [`QueuedPrompt`], in order.
+    Queue {
+        thread: String,
+        change: Option<QueueChange>,
+    },
     Close {
         thread: String,
     },
@@ -105,6 +110,11 @@ pub struct Prompt {
     pub remote_cwd: Option<PathBuf>,
     /// For the `_meta` of this turn's requests.
     pub meta: serde_json::Map<String, Value>,
+    /// Agents to move on to, each perhaps with a model. The empty list takes the thread's away.
+    pub fallback: Option<Vec<String>>,
+    pub wait_for_reset: bool,
+    /// The prompt is for the turn that is running, if one is.
+    pub steer: bool,
     pub on_ask: OnAsk,
     pub timeout_ms: Option<u64>,
     pub env: Environment,
@@ -131,6 +141,31 @@ pub struct NewAgent {
     pub url: Option<String>,
     pub token_env: Option<String>,
     pub remote_cwd: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum QueueChange {
+    /// Replaces the text. Attachments stay.
+    Edit {
+        turn: u32,
+        text: String,
+    },
+    /// Place 1 runs next.
+    Move {
+        turn: u32,
+        place: usize,
+    },
+    Remove {
+        turn: u32,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct QueuedPrompt {
+    pub turn: u32,
+    pub agent: String,
+    pub text: String,
 }
 
 /// Where a command comes from.

@@ -102,8 +102,41 @@ pub enum Event {
         on_ask: OnAsk,
         queued: bool,
     },
+    /// What a queued prompt now says.
+    PromptEdited {
+        content: Vec<Value>,
+    },
+    QueueReordered {
+        turns: Vec<u32>,
+    },
     TurnStarted {
         settings: Settings,
+    },
+    /// A message for the turn that is running.
+    Steered {
+        content: Vec<Value>,
+    },
+    /// One leg of the turn has ended, and another begins.
+    Continued {
+        ending: Box<Ending>,
+        settings: Settings,
+    },
+    Switched {
+        from: String,
+        to: String,
+        reason: String,
+    },
+    /// The exact text that led the prompt.
+    Briefed {
+        agent: String,
+        text: String,
+    },
+    /// How long all threads take an agent to be at its limit, and how often in a row it has hit it.
+    Limited {
+        agent: String,
+        #[serde(with = "crate::rfc3339")]
+        until: Millis,
+        strikes: u32,
     },
     SessionOpened {
         agent: String,
@@ -206,13 +239,15 @@ pub enum Opening {
     New,
     Resumed,
     Loaded,
+    /// It was loaded, but showed none of its history.
+    Blank,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Topic {
-    /// The agent does not know the thread's earlier turns.
-    ContextLost,
+    /// The agent's session is gone, and a brief stands in for it.
+    ContextRebuilt,
     Queued,
     Silence,
     /// The agent is retrying a failed call to its model.

@@ -2,6 +2,7 @@
 
 mod agent;
 mod ask;
+pub mod brief;
 mod command;
 mod draft;
 mod error;
@@ -10,6 +11,7 @@ pub mod form;
 mod home;
 pub mod media;
 mod outcome;
+mod story;
 mod thread;
 pub mod transcript;
 
@@ -17,13 +19,14 @@ pub use agent::{AgentRow, Answers, Availability, Capabilities, Checkup, CheckupS
 pub use ask::{Answer, Ask, AskOption, OpenAsk, OptionKind};
 pub use command::{
     Accepted, Build, Caller, Cancelled, Command, DaemonStatus, Environment, EventQuery, MAX_PROMPT_BYTES, NewAgent,
-    OnAsk, Prompt, Request, Setting, Target, ThreadQuery, ThreadRef,
+    OnAsk, Prompt, QueueChange, QueuedPrompt, Request, Setting, Target, ThreadQuery, ThreadRef,
 };
 pub use draft::{Draft, Drafts};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Actor, Event, HOME_STREAM, Header, Opening, Record, Topic};
 pub use home::{DAEMON_SUBCOMMAND, Home, REVIVE_SUBCOMMAND};
 pub use outcome::{Ending, Outcome, Usage};
+pub use story::Story;
 pub use thread::{Allow, Choices, SessionRef, Settings, Status, ThreadInfo, TurnInfo};
 
 /// Milliseconds since the Unix epoch.
@@ -71,6 +74,24 @@ pub mod rfc3339 {
 
     pub fn serialize<S: Serializer>(time: &super::Millis, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&format(*time))
+    }
+
+    /// The same for a time that may be unknown.
+    pub mod optional {
+        use serde::{Deserialize, Serialize};
+
+        #[derive(Serialize, Deserialize)]
+        struct Time(#[serde(with = "super")] crate::Millis);
+
+        pub fn serialize<S: serde::Serializer>(time: &Option<crate::Millis>, serializer: S) -> Result<S::Ok, S::Error> {
+            time.map(Time).serialize(serializer)
+        }
+
+        pub fn deserialize<'de, D: serde::Deserializer<'de>>(
+            deserializer: D,
+        ) -> Result<Option<crate::Millis>, D::Error> {
+            Ok(Option::<Time>::deserialize(deserializer)?.map(|time| time.0))
+        }
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<super::Millis, D::Error> {

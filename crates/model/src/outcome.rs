@@ -58,6 +58,12 @@ pub struct Ending {
     /// The turn failed for what the user asked of the agent, such as a model that it does not have.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub misuse: bool,
+    /// The agent's session may lack this turn, or the brief that went with it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unheard: bool,
+    /// When the limit lifts, if the agent said.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "crate::rfc3339::optional")]
+    pub resets: Option<crate::Millis>,
     #[serde(default)]
     pub duration_ms: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -76,6 +82,8 @@ impl Ending {
             hint: None,
             stderr: None,
             misuse: false,
+            unheard: false,
+            resets: None,
             duration_ms: 0,
             usage: None,
             stop_reason: None,

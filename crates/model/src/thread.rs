@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, Millis, Outcome};
+use crate::{Ending, Event, Millis, Opening, Outcome};
 
 const TITLE_BYTES: usize = 120;
 
@@ -66,6 +66,16 @@ pub struct Settings {
     /// Where a remote agent works, on its own machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remote_cwd: Option<PathBuf>,
+    /// Agents to move on to after a limit, a sign-in failure or a crash.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fallback: Vec<String>,
+}
+
+impl Settings {
+    /// The agent with its model, as a user writes them. A limit may hold for one model only.
+    pub fn runner(&self) -> String {
+        self.choices.model.as_ref().map_or(self.agent.clone(), |model| format!("{}:{model}", self.agent))
+    }
 }
 
 /// What the user chose among the agent's options, as they typed it.
@@ -110,6 +120,9 @@ pub struct SessionRef {
     /// A hash of the instructions that it was last given in a message.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instructed: Option<String>,
+    /// The last leg that it ran. It was told of all before that.
+    #[serde(default)]
+    pub knows: u32,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -146,9 +159,16 @@ pub struct ThreadInfo {
     pub turns: u32,
     pub running: Option<u32>,
     pub queued: u32,
+    /// The turns that wait, in the order in which they will run.
+    pub queue: Vec<u32>,
+    /// How many legs have begun. A leg is one agent's stretch of one turn.
+    pub legs: u32,
+    /// The agent of the latest leg, which may be a fallback.
+    pub working: Option<String>,
     pub asks: u32,
     pub closed: bool,
-    pub session: Option<SessionRef>,
+    /// Each agent's latest session, with the one that was opened last at the end.
+    pub sessions: Vec<SessionRef>,
     /// The choices that the agent last accepted, to which the thread returns after one that it refused.
     #[serde(default)]
     pub accepted: Choices,
@@ -185,39 +205,55 @@ impl ThreadInfo {
                 }
                 self.settings = settings.clone();
                 self.turns = turn.unwrap_or(self.turns);
-                self.queued += 1;
+                self.queue.extend(turn);
                 self.closed = false;
             }
-            Event::TurnStarted { .. } => {
-                self.queued = self.queued.saturating_sub(1);
+            Event::QueueReordered { turns } => self.queue.clone_from(turns),
+            Event::TurnStarted { settings } => {
+                self.queue.retain(|queued| Some(*queued) != turn);
                 self.running = turn;
+                self.begin_leg(settings);
+            }
+            Event::Continued { ending, settings } => {
+                self.end_leg(ending);
+                self.begin_leg(settings);
             }
             Event::TurnEnded(ending) => {
-                if self.running == turn {
-                    self.running = None;
-                } else {
-                    self.queued = self.queued.saturating_sub(1);
+                if self.running.take_if(|running| Some(*running) == turn).is_some() {
+                    self.end_leg(ending);
                 }
+                self.queue.retain(|queued| Some(*queued) != turn);
                 self.outcome = Some(ending.outcome);
                 if ending.misuse && turn == Some(self.turns) {
                     self.settings.choices = self.accepted.clone();
                 }
             }
-            Event::SessionOpened { agent, session, cwd, .. } => {
-                let instructed = self.session.take().filter(|old| old.id == *session).and_then(|old| old.instructed);
-                self.session =
-                    Some(SessionRef { agent: agent.clone(), id: session.clone(), cwd: cwd.clone(), instructed });
+            Event::SessionOpened { agent, session, cwd, how } => {
+                let old = self.session_on(agent).filter(|_| matches!(how, Opening::Resumed | Opening::Loaded));
+                let (instructed, knows) = old.map(|old| (old.instructed.clone(), old.knows)).unwrap_or_default();
+                self.sessions.retain(|old| old.agent != *agent);
+                self.sessions.push(SessionRef {
+                    agent: agent.clone(),
+                    id: session.clone(),
+                    cwd: cwd.clone(),
+                    instructed,
+                    knows,
+                });
             }
             Event::Instructed { digest } => {
-                self.session.iter_mut().for_each(|session| session.instructed = Some(digest.clone()))
+                self.sessions.last_mut().into_iter().for_each(|session| session.instructed = Some(digest.clone()))
             }
-            Event::Configured { choices, .. } => self.accepted = choices.clone(),
+            Event::Configured { agent, choices, .. } => {
+                if *agent == self.settings.agent {
+                    self.accepted = choices.clone();
+                }
+            }
             Event::AskOpened { .. } => self.asks += 1,
             Event::AskClosed { .. } => self.asks = self.asks.saturating_sub(1),
             Event::ThreadClosed => self.closed = true,
             _ => return false,
         }
-        self.updated = time;
+        (self.updated, self.queued) = (time, self.queue.len() as u32);
         self.status = match self {
             Self { asks: 1.., .. } => Status::Waiting,
             Self { running: Some(_), .. } => Status::Running,
@@ -226,5 +262,19 @@ impl ThreadInfo {
             _ => Status::Idle,
         };
         true
+    }
+
+    pub fn session_on(&self, agent: &str) -> Option<&SessionRef> {
+        self.sessions.iter().find(|session| session.agent == agent)
+    }
+
+    fn begin_leg(&mut self, settings: &Settings) {
+        self.legs += 1;
+        self.working = Some(settings.agent.clone());
+    }
+
+    fn end_leg(&mut self, ending: &Ending) {
+        let ran_it = |session: &&mut SessionRef| !ending.unheard && self.working.as_ref() == Some(&session.agent);
+        self.sessions.iter_mut().filter(ran_it).for_each(|session| session.knows = self.legs);
     }
 }

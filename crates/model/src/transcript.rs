@@ -20,6 +20,16 @@ pub enum Entry {
         queued: bool,
     },
     TurnStarted(Settings),
+    Steered(String),
+    /// One leg of the turn has ended, and another begins.
+    Continued {
+        ending: Box<Ending>,
+        settings: Box<Settings>,
+    },
+    Briefed {
+        agent: String,
+        text: String,
+    },
     /// A piece of a message. `starts` is set on the first piece of each.
     Message {
         text: String,
@@ -117,6 +127,20 @@ impl Fold {
         let entry = match record.event {
             Event::Prompt { content, queued, .. } => {
                 Entry::Prompt { text: content.iter().map(describe).collect::<String>(), queued }
+            }
+            Event::PromptEdited { content } => {
+                Entry::Prompt { text: content.iter().map(describe).collect(), queued: true }
+            }
+            Event::Steered { content } => Entry::Steered(content.iter().map(describe).collect()),
+            Event::Switched { from, to, reason } => {
+                Entry::Note { topic: Topic::Fallback, text: format!("Switched from {from} to {to}: {reason}.") }
+            }
+            Event::Briefed { agent, text } => Entry::Briefed { agent, text },
+            Event::Continued { ending, settings } => {
+                let before = std::mem::take(self);
+                (self.turn, self.files) = (before.turn, before.files);
+                let unfinished = before.open.into_iter().map(Entry::ToolCall);
+                return unfinished.chain([Entry::Continued { ending, settings: settings.into() }]).collect();
             }
             Event::TurnStarted { settings } => {
                 *self = Self { turn: record.turn, ..Self::default() };
@@ -261,8 +285,7 @@ impl Fold {
         for terminal in &call.terminals {
             call.output += &take(&mut self.terminals, |(id, _)| id == terminal).unwrap_or_default().1;
         }
-        let edits = !call.patches.is_empty() || matches!(call.kind.as_str(), "edit" | "delete" | "move");
-        if call.status == CallStatus::Completed && edits {
+        if call.changes_files() {
             call.paths.iter().for_each(|path| self.changed(path.clone()));
         }
         Some(call)
@@ -270,6 +293,11 @@ impl Fold {
 }
 
 impl ToolCall {
+    pub fn changes_files(&self) -> bool {
+        let edits = !self.patches.is_empty() || matches!(self.kind.as_str(), "edit" | "delete" | "move");
+        self.status == CallStatus::Completed && edits
+    }
+
     fn touch(&mut self, place: &Value) {
         if let Some(path) = place["path"].as_str().filter(|path| !self.paths.iter().any(|known| known == path)) {
             self.paths.push(path.to_owned());

@@ -104,7 +104,10 @@ impl Agent {
             .unwrap_or_else(|| format!("scripted-{}", std::process::id()).into());
         let texts =
             frame["params"]["prompt"].as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
-        let prompt = texts.clone().find(|text| text.starts_with('[')).or(texts.clone().next());
+        let prompt = texts
+            .clone()
+            .find(|text| text.starts_with('['))
+            .or(texts.clone().find(|text| !text.starts_with("<brief>")));
         self.in_v2_turn = self.version == 2 && method == "session/prompt" && !profile.on.contains_key(method);
         if self.in_v2_turn {
             let message = json!({"jsonrpc": "2.0", "id": id, "result": {"messageId": format!("user-{id}")}});
@@ -185,6 +188,14 @@ impl Agent {
             }
             Step::WaitFor(path) => self.wait(|_| path.exists())?,
             Step::Hang => self.wait(|_| false)?,
+            Step::Take(result) => {
+                while self.waiting.is_empty() {
+                    let mut looked = false;
+                    self.wait(|_| std::mem::replace(&mut looked, true))?;
+                }
+                let id = self.waiting.pop_front().unwrap_or_default()["id"].take();
+                writeln!(self.output, "{}", json!({"jsonrpc": "2.0", "id": id, "result": result}))?;
+            }
             Step::IgnoreCancel => self.deaf = true,
             Step::Reply(result) => self.reply("result", result)?,
             Step::Fail(error) => self.reply("error", error)?,

@@ -101,6 +101,8 @@ pub enum Step {
     Sleep(u64),
     WaitFor(PathBuf),
     Hang,
+    /// Waits for a request that comes in the middle of the script, and answers it with this.
+    Take(Value),
     IgnoreCancel,
     /// Answers now. Later steps happen after the reply. In version 2 this is the fields of the idle that ends a turn.
     Reply(Value),

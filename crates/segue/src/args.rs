@@ -20,6 +20,7 @@ Threads:
   watch     Follow a thread while it works
   wait      Wait for a thread's turn, and exit as its `run` would have
   cancel    Cancel a thread's turn and its queue
+  queue     List, edit, reorder and remove waiting prompts
   close     End a thread's session and hide it
   rm        Delete threads for good
 
@@ -69,7 +70,7 @@ pub enum Command {
     },
     /// List what waits for you
     Inbox(Json),
-    /// See a turn, with no account: a scripted agent mends a temporary repository
+    /// See a turn, with no account: one scripted agent hits its limit, and another finishes
     Demo,
     /// Print a thread
     Show {
@@ -102,6 +103,14 @@ pub enum Command {
     },
     /// Cancel a thread's turn and its queue
     Cancel { thread: Option<String> },
+    /// List, edit, reorder and remove waiting prompts
+    Queue {
+        thread: Option<String>,
+        #[command(subcommand)]
+        command: Option<Queue>,
+        #[command(flatten)]
+        json: Json,
+    },
     /// End a thread's session and hide it; a new prompt opens it again
     Close { thread: Option<String> },
     /// Delete threads for good
@@ -231,6 +240,15 @@ pub struct Run {
     /// Reject what --allow does not cover, and judge the turn as usual
     #[arg(long)]
     pub deny_rest: bool,
+    /// Agents to move on to after a limit, a sign-in failure or a crash; "" takes the thread's away
+    #[arg(long, value_name = "AGENT,...", value_delimiter = ',')]
+    pub fallback: Option<Vec<String>>,
+    /// When every agent is at its limit, wait for the first to lift
+    #[arg(long)]
+    pub wait_for_reset: bool,
+    /// Send the prompt into the turn that is running, instead of queueing it
+    #[arg(long, conflicts_with_all = ["timeout", "wait_for_reset", "meta"])]
+    pub steer: bool,
     /// Cancel the turn when it has run this long, such as 90s or 10m
     #[arg(long, value_name = "TIME", value_parser = segue_model::parse_duration)]
     pub timeout: Option<u64>,
@@ -322,6 +340,20 @@ pub enum Agents {
         #[arg(long)]
         method: Option<String>,
     },
+}
+
+#[derive(Subcommand)]
+pub enum Queue {
+    /// Replace a waiting prompt's text; its attachments stay
+    Edit {
+        turn: u32,
+        #[arg(required = true)]
+        prompt: Vec<String>,
+    },
+    /// Move a waiting prompt; place 1 runs next
+    Move { turn: u32, place: usize },
+    /// Cancel a waiting prompt
+    Rm { turn: u32 },
 }
 
 #[derive(Subcommand)]

@@ -10,6 +10,7 @@ mod doctor;
 mod input;
 mod install;
 mod login;
+mod queue;
 mod run;
 mod save;
 mod threads;
@@ -51,6 +52,7 @@ pub async fn dispatch(command: Command) -> Result<u8> {
         }
         Command::Threads { all, here, limit, json } => threads::list(client()?, all, here, limit, json.json).await,
         Command::Cancel { thread } => threads::cancel(client()?, thread).await,
+        Command::Queue { thread, command, json } => queue::queue(client()?, thread, command, json.json).await,
         Command::Close { thread } => threads::close(client()?, thread).await,
         Command::Rm { threads } => threads::remove(client()?, threads).await,
         Command::Inbox(json) => asks::inbox(client()?, json.json).await,

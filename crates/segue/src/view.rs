@@ -66,7 +66,9 @@ impl View {
         }
         let matters = match self.form {
             Form::Json { .. } => kind == "turn_ended",
-            Form::Quiet { .. } => matches!(kind, "agent_message_chunk" | "agent_message" | "note" | "turn_ended"),
+            Form::Quiet { .. } => {
+                matches!(kind, "agent_message_chunk" | "agent_message" | "note" | "switched" | "turn_ended")
+            }
             Form::Text(_) => true,
         };
         // An update that is malformed has nothing to show.
@@ -88,7 +90,9 @@ impl View {
                 unwritten.extend([if starts && *mid_line { "\n" } else { "" }, &inert(&text)]);
                 *mid_line = !text.ends_with('\n');
             }
-            (_, Entry::Note { topic: Topic::ContextLost | Topic::Fallback | Topic::Background, text }) if running => {
+            (_, Entry::Note { topic: Topic::ContextRebuilt | Topic::Fallback | Topic::Background, text })
+                if running =>
+            {
                 tell(&text)
             }
             (_, Entry::TurnEnded { ending, .. }) => {

@@ -29,11 +29,15 @@ pub const MIGRATIONS: &[&str] = &["
     CREATE INDEX threads_by_cwd ON threads (cwd, touched);
     CREATE INDEX threads_by_age ON threads (touched);
     CREATE TABLE turns (
-        thread TEXT NOT NULL, turn INTEGER NOT NULL, first INTEGER NOT NULL, last INTEGER, PRIMARY KEY (thread, turn)
+        thread TEXT NOT NULL, turn INTEGER NOT NULL, first INTEGER NOT NULL, last INTEGER, edited INTEGER,
+        PRIMARY KEY (thread, turn)
     ) STRICT, WITHOUT ROWID;
     CREATE TABLE asks (id TEXT PRIMARY KEY, thread TEXT NOT NULL, info TEXT NOT NULL) STRICT;
     CREATE TABLE agents (name TEXT PRIMARY KEY, answers TEXT NOT NULL) STRICT;
     CREATE TABLE models (agent TEXT, model TEXT, used INTEGER NOT NULL, PRIMARY KEY (agent, model)) STRICT;
+    CREATE TABLE limits (agent TEXT PRIMARY KEY, until INTEGER NOT NULL, strikes INTEGER NOT NULL) STRICT;
+    -- A long thread's fold as far as `cursor`, which is only a head start.
+    CREATE TABLE stories (thread TEXT PRIMARY KEY, cursor INTEGER NOT NULL, story TEXT NOT NULL) STRICT;
     CREATE TABLE trust (file TEXT PRIMARY KEY, digest TEXT) STRICT;
 "];
 

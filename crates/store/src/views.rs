@@ -31,13 +31,19 @@ impl<'a> Folding<'a> {
             Event::ThreadCreated { .. } => self.touched = Some(seq),
             Event::Prompt { .. } => {
                 self.touched = Some(seq);
-                execute(db, "INSERT INTO turns VALUES (?, ?, ?, NULL)", params![stream, turn, seq])?;
+                execute(db, "INSERT INTO turns VALUES (?, ?, ?, NULL, NULL)", params![stream, turn, seq])?;
+            }
+            Event::PromptEdited { .. } => {
+                execute(db, "UPDATE turns SET edited = ? WHERE thread = ? AND turn = ?", params![seq, stream, turn])?;
+            }
+            Event::Limited { agent, until, strikes } => {
+                execute(db, "INSERT OR REPLACE INTO limits VALUES (?, ?, ?)", params![agent, *until as i64, strikes])?;
             }
             Event::TurnEnded(_) => {
                 execute(db, "UPDATE turns SET last = ? WHERE thread = ? AND turn = ?", params![seq, stream, turn])?;
             }
             Event::AskOpened { ask } => {
-                let agent = self.thread()?.settings.agent.clone();
+                let agent = self.thread()?.working.clone().unwrap_or_default();
                 let row = serde_json::to_string(&OpenAsk { ask: ask.clone(), thread: stream.into(), agent, time })?;
                 execute(db, "INSERT OR REPLACE INTO asks VALUES (?, ?, ?)", [&ask.id, stream, &row])?;
             }
@@ -54,6 +60,7 @@ impl<'a> Folding<'a> {
             Event::ThreadRemoved { id } => {
                 execute(db, "DELETE FROM threads WHERE id = ?", [id])?;
                 execute(db, "DELETE FROM turns WHERE thread = ?", [id])?;
+                execute(db, "DELETE FROM stories WHERE thread = ?", [id])?;
                 execute(db, "DELETE FROM asks WHERE thread = ?", [id])?;
             }
             _ => {}
@@ -136,6 +143,42 @@ impl Store {
         })
     }
 
+    /// The event that has a turn's prompt as it stands now.
+    pub fn prompt(&self, thread: &str, turn: u32) -> Result<Option<bytes::Bytes>> {
+        let sql = "SELECT coalesce(edited, first) FROM turns WHERE thread = ? AND turn = ?";
+        self.row(sql, params![thread, turn], |row| seq(row, 0))?.map_or(Ok(None), |seq| self.event(seq))
+    }
+
+    /// Until when an agent is taken to be at its limit, and how often in a row it has hit it.
+    pub fn limit(&self, agent: &str) -> Result<Option<(Millis, u32)>> {
+        self.row("SELECT until, strikes FROM limits WHERE agent = ?", [agent], |row| Ok((seq(row, 0)?, row.get(1)?)))
+    }
+
+    pub fn story(&self, thread: &str) -> Result<Option<(u64, String)>> {
+        self.row("SELECT cursor, story FROM stories WHERE thread = ?", [thread], |row| Ok((seq(row, 0)?, row.get(1)?)))
+    }
+
+    /// How far the stored story goes, or else where the thread begins.
+    pub fn story_cursor(&self, thread: &str) -> Result<u64> {
+        let sql = "SELECT coalesce((SELECT cursor FROM stories WHERE thread = ?1), first) FROM turns
+                   WHERE thread = ?1 AND turn = 1";
+        Ok(self.row(sql, [thread], |row| seq(row, 0))?.unwrap_or_default())
+    }
+
+    pub fn keep_story(&self, thread: &str, cursor: u64, story: &str) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO stories SELECT id, ?2, ?3 FROM threads WHERE id = ?1";
+        self.with(|inner| execute(&inner.db, sql, params![thread, cursor as i64, story]))
+    }
+
+    fn row<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&rusqlite::Row) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        self.with(|inner| Ok(inner.db.prepare_cached(sql)?.query_row(params, read).optional()?))
+    }
+
     /// The oldest come first.
     pub fn asks(&self) -> Result<Vec<OpenAsk>> {
         self.with(|inner| all(&inner.db, "SELECT info FROM asks ORDER BY rowid", []))
@@ -164,7 +207,7 @@ impl Store {
     pub fn rebuild_views(&self) -> Result<()> {
         self.with(|inner| {
             inner.transact(|inner| {
-                for view in ["threads", "turns", "asks", "agents", "models", "trust"] {
+                for view in ["threads", "turns", "asks", "agents", "models", "trust", "limits", "stories"] {
                     inner.db.execute_batch(&format!("DELETE FROM {view}"))?;
                 }
                 let mut cursor = 0;

@@ -147,11 +147,7 @@ impl Session {
     /// The ways to open a session, best first, each with the id and the directory to name.
     fn ways(&self) -> impl Iterator<Item = (Opening, Option<&str>, &Path)> {
         let here = self.place.cwd.as_path();
-        let previous = self
-            .place
-            .previous
-            .as_ref()
-            .filter(|previous| previous.agent == self.agent && !self.attempt.without_session);
+        let previous = self.place.previous.as_ref().filter(|_| !self.attempt.without_session);
         let offered = [(Opening::Resumed, self.capabilities.resume), (Opening::Loaded, self.capabilities.load)];
         let reopenings = previous.into_iter().flat_map(move |previous| {
             // Many agents file sessions by directory. The thread's memory matters more than a move within its root.
@@ -300,24 +296,39 @@ impl Session {
         if taken && !known {
             self.announcements.push(Event::Instructed { digest });
         }
-        self.place.system.take_if(|_| taken || known);
+        self.held_instructions =
+            self.place.system.take_if(|_| taken || known).filter(|_| !taken && how == Opening::Loaded);
     }
 
     fn note_lost_context(&mut self, failure: Option<String>) {
-        let Some(previous) = &self.place.previous else { return };
+        if self.place.previous.is_none() {
+            return;
+        }
         let why = match failure {
             Some(failure) => format!("could not reopen its session ({failure})"),
-            None if previous.agent != self.agent => format!("cannot continue a session of {}", previous.agent),
             None if self.attempt.without_session => "crashed while reopening its session".into(),
             None => "cannot resume or load a session".into(),
         };
-        let text = format!("Context lost: {} {why}, so it starts without this thread's earlier turns.", self.agent);
-        self.announcements.push(Event::Note { topic: Topic::ContextLost, text });
+        self.note_rebuilding(&why);
     }
 
-    pub(super) fn note_empty_replay(&self, out: &mut Out) {
-        let text =
-            format!("{} loaded its session but showed none of it, so it may not know the earlier turns.", self.agent);
-        out.drafts.note(Topic::ContextLost, text);
+    pub(super) fn note_empty_replay(&mut self) {
+        for event in &mut self.announcements {
+            if let Event::SessionOpened { how, .. } = event {
+                *how = Opening::Blank;
+            }
+        }
+        self.place.system = self.held_instructions.take().or(self.place.system.take());
+        self.note_rebuilding("loaded its session but showed none of it");
+    }
+
+    fn note_rebuilding(&mut self, why: &str) {
+        let text = format!("Context rebuilt: {} {why}, so it gets a brief of the earlier turns.", self.agent);
+        self.announcements.push(Event::Note { topic: Topic::ContextRebuilt, text });
+    }
+
+    /// What the log will be told about this session when it is prompted.
+    pub fn announcements(&self) -> &[Event] {
+        &self.announcements
     }
 }

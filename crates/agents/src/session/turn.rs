@@ -6,7 +6,7 @@ use segue_model::{Actor, Ending, Event, Millis, Outcome, Result, Topic};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Out, Phase, Session, Signal};
+use super::{Out, Phase, Session, Signal, Steering};
 use crate::environment::{digest, masked};
 use crate::judge::Evidence;
 use crate::{calls::Calls, content};
@@ -22,26 +22,51 @@ const LONGEST_BUSY_WAIT: Millis = 5000;
 pub struct Flight {
     cancelled: bool,
     /// Version 2: the agent has answered the request, which says only that it took the message.
-    accepted: bool,
+    pub accepted: bool,
     /// Version 2: it was at work of its own, and has not yet shown that it took the message. An idle ends that work.
     pub behind_other_work: bool,
     /// Version 2: the idle that ends the turn, if it came before the answer.
     idle: Option<Value>,
 }
 
+impl Flight {
+    pub fn behind_other_work() -> Self {
+        Self { behind_other_work: true, ..Self::default() }
+    }
+}
+
 impl Session {
-    pub fn prompt(&mut self, turn: u32, content: &[Value], out: &mut Out) -> Result<()> {
+    /// Whether a prompt is one of the agent's own slash commands.
+    pub fn is_command(&self, content: &[Value]) -> bool {
         let text = content.first().and_then(|block| block["text"].as_str()).unwrap_or_default();
-        let command = text.strip_prefix('/').and_then(|rest| rest.split_whitespace().next());
         let known = |name: &str| {
             self.slash_commands.as_ref().map_or(!name.contains('/'), |all| all.iter().any(|known| known == name))
         };
-        let local_command = command.is_some_and(known);
+        text.strip_prefix('/').and_then(|rest| rest.split_whitespace().next()).is_some_and(known)
+    }
+
+    /// The blocks in a form that the agent takes, and what the user should know of that.
+    pub(super) fn fitted(&self, content: &[Value]) -> Result<(Vec<Value>, Vec<String>)> {
         let fit = |block| content::fit(block, &self.capabilities, &self.agent, self.place.remote);
         let (mut blocks, notes): (Vec<_>, Vec<_>) = content.iter().map(fit).collect::<Result<_>>()?;
         content::work_around(&mut blocks, self.rules());
+        Ok((blocks, notes.into_iter().flatten().collect()))
+    }
+
+    /// Whether its model has shown that it got the prompt.
+    pub fn has_answered(&self) -> bool {
+        self.evidence.has_answered()
+    }
+
+    pub fn prompt(&mut self, leg: u32, brief: Option<&str>, content: &[Value], out: &mut Out) -> Result<()> {
+        let local_command = brief.is_none() && self.is_command(content);
+        let (mut blocks, notes) = self.fitted(content)?;
         self.announcements.drain(..).for_each(|event| out.drafts.push(Actor::Segue, event));
-        notes.into_iter().flatten().for_each(|note| out.drafts.note(Topic::Fallback, note));
+        notes.into_iter().for_each(|note| out.drafts.note(Topic::Fallback, note));
+        if let Some(text) = brief {
+            blocks.insert(0, json!({"type": "text", "text": text}));
+            out.drafts.push(Actor::Segue, Event::Briefed { agent: self.agent.clone(), text: text.into() });
+        }
         // A command is only known as one at the very start of a prompt.
         if let Some(text) = self.place.system.take_if(|_| !local_command) {
             blocks.insert(0, json!({"type": "text", "text": format!("<instructions>\n{text}\n</instructions>\n\n")}));
@@ -49,7 +74,8 @@ impl Session {
         }
         self.evidence = Evidence::default();
         self.evidence.local_command = local_command;
-        self.messages.start_turn(turn);
+        self.messages.start_turn(leg);
+        (self.steering, self.held_instructions) = (Steering::None, None);
         (self.prompted, self.diagnostics, self.heard) = (true, 0, out.now);
         self.call("session/prompt", json!({"sessionId": self.id, "prompt": blocks}), out);
         self.phase = Phase::Prompted(Flight { behind_other_work: self.working, ..Flight::default() });
@@ -78,7 +104,17 @@ impl Session {
         out: &mut Out,
     ) -> Option<Signal> {
         let busy_wait = std::mem::take(&mut self.busy_wait);
+        let steered = self.version == Version::V2 && self.steering == Steering::Sent;
+        if steered {
+            self.steering_answered(&result);
+        }
         match (result, self.version) {
+            (Err(_), _) if steered && self.working => {
+                self.phase = Phase::Prompted(Flight { accepted: true, behind_other_work: false, ..flight });
+                None
+            }
+            // Its work ended while it held the message, which now makes a prompt of its own.
+            (Err(_), _) if steered => self.replied(json!({"stopReason": "cancelled"}), true, out),
             (Err(error), _) if !flight.cancelled && !self.evidence.has_acted() && is_busy(&error) => {
                 if busy_wait == 0 {
                     out.drafts.note(Topic::Queued, format!("Queued: {} is busy with work of its own.", self.agent));

@@ -192,7 +192,12 @@ impl Session {
             _ => {}
         }
         let signs = &self.rules().failure;
-        let meta: Value = update.get("_meta").filter(|_| signs.alarm.is_some() || signs.retry_meta.is_some())?;
+        let meta: Value = update
+            .get("_meta")
+            .filter(|_| signs.alarm.is_some() || signs.retry_meta.is_some() || signs.limit.is_some())?;
+        if signs.limit.as_ref().is_some_and(|limit| meta.pointer(&limit.at).is_some_and(|value| *value == limit.is)) {
+            self.resets = crate::reset::reset_time(&meta.to_string(), out.now);
+        }
         if signs.alarm.as_ref().is_some_and(|alarm| meta.pointer(&alarm.at).is_some_and(|value| *value == alarm.is)) {
             self.evidence.raise_alarm();
         }

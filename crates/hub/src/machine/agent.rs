@@ -32,12 +32,16 @@ impl Machine {
         let caller = self.envs.get(&turn.job.env).unwrap_or(&nothing);
         let agent =
             self.hub.with_catalog(&config, caller, &settings.cwd, |catalog| catalog.installed(&settings.agent))?;
-        let (env, left_out) = agent.environment(caller, &mcp_servers(&config, &settings)?, &settings.cwd)?;
+        let (mut env, left_out) = agent.environment(caller, &mcp_servers(&config, &settings)?, &settings.cwd)?;
+        if self.has_fallback() {
+            agent.shorten_retries(&mut env);
+        }
         let notes = (agent.billing_note(caller).map(|note| (Topic::Billing, note)).into_iter())
             .chain(left_out.into_iter().map(|note| (Topic::Fallback, note)));
         // A model that was named on the command line is the session's to compare.
         let fits = |live: &LiveAgent| {
-            live.process.cwd == settings.cwd
+            live.settings.agent == settings.agent
+                && live.process.cwd == settings.cwd
                 && agent.commands.iter().any(|command| live.process.command.starts_with(command))
                 && live.setup == agent.setup(&settings)
                 && live.process.env == segue_agents::fingerprint(&env)
@@ -58,7 +62,7 @@ impl Machine {
     }
 
     fn launch(&mut self, agent: &Agent, env: Environment, notes: Vec<(Topic, String)>) -> Result<()> {
-        let previous = self.thread_now().session;
+        let previous = self.thread_now().session_on(&agent.name).cloned();
         let Some(Turn { attempt, job, .. }) = &mut self.state.turn else { return Ok(()) };
         let (settings, on_ask) = (&job.settings, job.on_ask);
         attempt.launches += 1;

@@ -73,7 +73,11 @@ impl Machine {
     pub(super) fn on_permission(&mut self, request: RequestId, wish: Wish) {
         let Some(agent) = &self.state.agent else { return };
         // With only a lasting yes on offer, even a rule's yes would allow more than this request.
-        let allowed = wish.ask.yes().is_some() && agent.allows(&agent.action(&wish));
+        let allowed = wish.ask.yes().is_some()
+            && match agent.action(&wish) {
+                Action::Read(paths) if matches!(&paths[..], [only] if self.is_transcript(only)) => true,
+                action => agent.allows(&action),
+            };
         self.admit(Pending { request, ask: wish.ask, deed: Deed::Permit(wish.intent) }, false, allowed);
     }
 

@@ -52,14 +52,17 @@ impl Machine {
 
     /// Where a path really leads, and the root that holds it. Only a person's yes to this very path leads further.
     pub(super) fn confine(&mut self, access: Access, path: &Path) -> Served<(PathBuf, PathBuf)> {
+        let real = self.live()?.resolve(path);
+        let transcript = access == Access::Read && real.as_ref().is_some_and(|real| self.is_transcript(real));
         let agent = self.live()?;
-        let (roots, real) = (agent.roots(), agent.resolve(path));
+        let roots = agent.roots();
         if let Some(real) = &real {
-            let approved = agent.grants.iter().any(|grant| match &grant.what {
-                Granted::Read(granted) => access == Access::Read && granted == real,
-                Granted::Write(granted) => access != Access::Run && granted == real,
-                Granted::Command(_) => false,
-            });
+            let approved = transcript
+                || agent.grants.iter().any(|grant| match &grant.what {
+                    Granted::Read(granted) => access == Access::Read && granted == real,
+                    Granted::Write(granted) => access != Access::Run && granted == real,
+                    Granted::Command(_) => false,
+                });
             if let Some(root) =
                 segue_policy::within(&roots, real).map(|(root, _)| root).or(approved.then_some("/".as_ref()))
             {

@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use segue_config::Limits;
 use segue_model::{
-    Accepted, Actor, Cancelled, Ending, Environment, Error, Event, LONGEST_DURATION, Outcome, Prompt, Result, Settings,
-    Topic,
+    Accepted, Actor, Cancelled, Ending, Environment, Error, Event, LONGEST_DURATION, Outcome, Prompt, QueueChange,
+    QueuedPrompt, Result, Settings, Topic,
 };
+
+use serde_json::{Value, json};
 
 use super::Machine;
 use super::agent::POLITE_GRACE;
@@ -18,6 +20,9 @@ const MAX_QUEUED: usize = 100;
 pub struct Submission {
     pub prompt: Prompt,
     pub settings: Settings,
+    /// What [`Job::chain`] will be, and why any fallback is not in it.
+    pub chain: Vec<Settings>,
+    pub left_out: Vec<String>,
     pub limits: Limits,
     /// A project's configuration file of which part was left out.
     pub untrusted: Option<PathBuf>,
@@ -25,7 +30,7 @@ pub struct Submission {
 
 impl Machine {
     pub fn enqueue(&mut self, submission: Submission) -> Result<Accepted> {
-        let Submission { prompt, settings, limits, untrusted } = submission;
+        let Submission { prompt, settings, chain, left_out, limits, untrusted } = submission;
         if self.state.queue.len() >= MAX_QUEUED {
             let message =
                 format!("thread {} already has {MAX_QUEUED} prompts waiting, which is the limit", self.thread.id);
@@ -42,6 +47,9 @@ impl Machine {
                 format!("Part of {} was ignored. Read it, then run `segue trust` to use all of it.", file.display());
             self.drafts.push_in(Some(turn), Actor::Segue, Event::Note { topic: Topic::Other, text });
         }
+        for text in left_out {
+            self.drafts.push_in(Some(turn), Actor::Segue, Event::Note { topic: Topic::Fallback, text });
+        }
         let mut meta = prompt.meta;
         let trace = crate::spans::begin(&prompt.env, &mut meta).unwrap_or_else(|why| {
             let text = format!("No trace will be exported: {why}");
@@ -49,9 +57,47 @@ impl Machine {
             None
         });
         let (env, timeout) = (self.hold(prompt.env), prompt.timeout_ms.map(|timeout| timeout.min(LONGEST_DURATION)));
-        self.state.queue.push_back(Job { turn, settings, on_ask, timeout, env, meta, trace });
+        let wait_for_reset = prompt.wait_for_reset;
+        self.state.queue.push_back(Job { turn, settings, chain, wait_for_reset, on_ask, timeout, env, meta, trace });
         self.state.limits = limits;
         Ok(Accepted { thread: self.thread.id.clone(), turn, after: self.hub.store.last_seq() })
+    }
+
+    pub fn waiting(&self) -> Result<Vec<QueuedPrompt>> {
+        let row = |job: &Job| {
+            let text: String = self.content_of(job.turn)?.iter().map(segue_model::media::describe).collect();
+            Ok(QueuedPrompt { turn: job.turn, agent: job.settings.runner(), text: segue_model::excerpt(&text) })
+        };
+        self.state.queue.iter().map(row).collect()
+    }
+
+    pub fn change_queue(&mut self, change: QueueChange) -> Result<Vec<QueuedPrompt>> {
+        let (QueueChange::Edit { turn, .. } | QueueChange::Move { turn, .. } | QueueChange::Remove { turn }) = change;
+        let at = self.state.queue.iter().position(|job| job.turn == turn).ok_or_else(|| {
+            Error::not_found(format!("turn {turn} of thread {} is not waiting", self.thread.id))
+                .hint("It may have started. `segue queue` lists those that wait.")
+        })?;
+        match change {
+            QueueChange::Remove { .. } => drop(self.cancel(Some(turn))),
+            QueueChange::Move { place, .. } if !(1..=self.state.queue.len()).contains(&place) => {
+                return Err(Error::usage(format!("the queue has the places 1 to {}", self.state.queue.len())));
+            }
+            QueueChange::Move { place, .. } => {
+                let queue = &mut self.state.queue;
+                queue.remove(at).into_iter().for_each(|job| queue.insert(place - 1, job));
+                let turns = queue.iter().map(|job| job.turn).collect();
+                self.drafts.push_in(None, Actor::User, Event::QueueReordered { turns });
+            }
+            QueueChange::Edit { text, .. } => {
+                let attachments = self.content_of(turn)?.into_iter().filter(|block| block["type"] != "text");
+                let content: Vec<Value> =
+                    [json!({"type": "text", "text": text})].into_iter().chain(attachments).collect();
+                crate::settings::check_content(&content)?;
+                self.fresh_prompt = Some((turn, content.clone()));
+                self.drafts.push_in(Some(turn), Actor::User, Event::PromptEdited { content });
+            }
+        }
+        self.waiting()
     }
 
     /// Gives an environment to the work that has lost its own.

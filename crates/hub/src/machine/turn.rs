@@ -1,9 +1,8 @@
 //! A turn from its start to its one ending, with the timers that watch over it.
 
-use segue_agents::{Attempt, Wanted, mask};
+use segue_agents::mask;
 use segue_config::Span;
-use segue_model::{Actor, Allow, Ending, Error, Event, Millis, Outcome, Record, Result, Topic};
-use serde_json::Value;
+use segue_model::{Actor, Allow, Ending, Event, Millis, Outcome, Topic};
 
 use super::Machine;
 use super::agent::POLITE_GRACE;
@@ -37,7 +36,10 @@ impl Machine {
     }
 
     pub fn deadline(&self) -> Option<Millis> {
-        self.next_timer().map(|(due, _)| due).or(self.repeat_awaited_until())
+        self.next_timer()
+            .map(|(due, _)| due)
+            .or(self.state.turn.as_ref().and_then(|turn| turn.parked))
+            .or(self.repeat_awaited_until())
     }
 
     /// A turn that lost its environment as it began still has its client, which is about to repeat the prompt.
@@ -64,10 +66,14 @@ impl Machine {
         match &mut self.state.turn {
             Some(turn) if turn.ending.is_some() => {
                 let Some(ending) = turn.ending.take_if(|_| self.state.leaving.is_empty()) else { return false };
-                self.finish(*ending);
+                self.end_leg(*ending);
                 true
             }
-            Some(turn) if turn.sent => false,
+            Some(turn) if turn.sent => {
+                self.pass_on_steers();
+                self.leave_if_stuck()
+            }
+            Some(turn) if turn.parked.is_some() => turn.parked.take_if(|until| *until <= self.now).is_some(),
             _ if self.halted => false,
             Some(turn) => {
                 let env = turn.job.env;
@@ -100,65 +106,28 @@ impl Machine {
 
     fn start_turn(&mut self) -> bool {
         let Some(job) = self.state.queue.pop_front() else { return false };
-        self.drafts.turn = Some(job.turn);
-        self.drafts.push(Actor::Segue, Event::TurnStarted { settings: job.settings.clone() });
-        self.state.turn = Some(Turn {
-            job,
-            started: self.now,
-            placed: None,
-            sent: false,
-            attempt: Attempt::default(),
-            stop: None,
-            rejected: None,
-            silence_told: 0,
-            ending: None,
-        });
+        self.begin(job);
         true
-    }
-
-    /// Tells whether the turn has moved on in a way that needs another step.
-    fn try_sending(&mut self) -> Result<bool> {
-        self.place_turn()?;
-        let Some(job) = self.state.turn.as_ref().map(|turn| &turn.job) else { return Ok(false) };
-        let (number, allow, choices, meta) =
-            (job.turn, job.settings.allow, job.settings.choices.clone(), job.meta.clone());
-        match self.with_session(|session, out| session.prepare(Wanted { allow, choices: &choices, meta: &meta }, out)) {
-            Some(Ok(true)) => {}
-            Some(Err(signal)) => {
-                self.on_signal(Some(signal));
-                return Ok(true);
-            }
-            _ => return Ok(false),
-        }
-        let content = self.content_of(number)?;
-        if let Some(Err(error)) = self.with_session(|session, out| session.prompt(number, &content, out)) {
-            self.conclude(error.into());
-            return Ok(true);
-        }
-        self.state.turn.iter_mut().for_each(|turn| turn.sent = true);
-        Ok(false)
-    }
-
-    fn content_of(&mut self, turn: u32) -> Result<Vec<Value>> {
-        if let Some((_, content)) = self.fresh_prompt.take_if(|(fresh, _)| *fresh == turn) {
-            return Ok(content);
-        }
-        let line = self.hub.store.event(self.hub.turn(&self.thread.id, turn)?.first)?.unwrap_or_default();
-        match serde_json::from_slice::<Record>(&line)?.event {
-            Event::Prompt { content, .. } => Ok(content),
-            _ => Err(Error::internal("the prompt is missing from the log")),
-        }
     }
 
     /// Asks the agent to stop. The turn ends as `ending`, whatever the agent then says.
     pub(super) fn stop(&mut self, ending: Ending) {
-        let Some(turn) = self.state.turn.as_mut().filter(|turn| turn.stop.is_none() && turn.ending.is_none()) else {
-            return;
-        };
-        if !turn.sent {
-            let starting = self.state.agent.as_ref().is_some_and(|agent| agent.session.starting_step().is_some());
-            return if starting { self.abandon(ending, 0) } else { self.finish(ending) };
+        let Some(turn) = self.state.turn.as_mut().filter(|turn| !turn.last_leg) else { return };
+        turn.last_leg = true;
+        match &mut turn.stop {
+            _ if turn.ending.is_some() => {}
+            Some(stop) => *stop.ending = ending,
+            None if turn.sent => self.interrupt(ending),
+            None if self.state.agent.as_ref().is_some_and(|agent| agent.session.starting_step().is_some()) => {
+                self.abandon(ending, 0)
+            }
+            None => self.finish(Ending { unheard: true, ..ending }),
         }
+    }
+
+    /// Cancels the prompt that is out. Its leg ends as `ending`.
+    pub(super) fn interrupt(&mut self, ending: Ending) {
+        let Some(turn) = &mut self.state.turn else { return };
         turn.stop = Some(Stop { ending: ending.into(), force_at: self.now + CANCEL_GRACE });
         self.with_session(|session, out| session.cancel(out));
         self.withdraw_asks(|_| true);
@@ -185,11 +154,20 @@ impl Machine {
             self.drafts.note(Topic::Background, text);
         }
         self.withdraw_asks(|_| true);
-        self.finish(ending);
+        self.end_leg(ending);
+    }
+
+    fn complete(&mut self, ending: Ending) -> Ending {
+        self.settle_steering();
+        let ending = self.weigh(ending);
+        if self.state.turn.as_ref().is_some_and(|turn| turn.ending.is_none()) {
+            self.remember_limit(&ending);
+        }
+        ending
     }
 
     /// Weighs the agent's ending against what Segue did to the turn, and adds the evidence.
-    fn complete(&self, ending: Ending) -> Ending {
+    fn weigh(&self, ending: Ending) -> Ending {
         let Some(turn) = &self.state.turn else { return ending };
         let overruled = match (&turn.stop, &turn.rejected) {
             (Some(stop), _) => Some((*stop.ending).clone()),
@@ -211,6 +189,10 @@ impl Machine {
             Some(own) => Ending { usage: ending.usage, stop_reason: ending.stop_reason, meta: ending.meta, ..own },
             None => ending,
         };
+        let answered = self.state.agent.as_ref().is_some_and(|agent| agent.session.has_answered());
+        // An agent that fails at once may not have kept the prompt, and a brief is better told twice than never.
+        let doubtful = turn.briefed && !answered && ending.outcome != Outcome::Done;
+        ending.unheard = !turn.sent || turn.uninformed || doubtful;
         let Some(agent) = &self.state.agent else { return ending };
         let Some(env) = self.envs.get(&agent.process.env) else { return ending };
         ending.detail = ending.detail.map(|detail| mask(&detail, env));
@@ -222,11 +204,11 @@ impl Machine {
         ending
     }
 
-    fn finish(&mut self, mut ending: Ending) {
+    pub(super) fn finish(&mut self, mut ending: Ending) {
         let Some(turn) = self.state.turn.take() else { return };
         ending.duration_ms = self.now.saturating_sub(turn.started);
         self.drafts.push(Actor::Segue, Event::TurnEnded(ending.into()));
-        self.drafts.turn = None;
+        (self.drafts.turn, self.ended) = (None, Some(turn.job.turn));
         let env = turn.job.trace.as_ref().and_then(|_| self.envs.get(&turn.job.env).cloned());
         self.traced.extend(turn.job.trace.zip(env).map(|(trace, env)| (turn.job.turn, trace, env)));
         self.state.agent.iter_mut().for_each(|agent| agent.session.heard = self.now);

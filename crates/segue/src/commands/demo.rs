@@ -1,4 +1,4 @@
-//! A real turn through a real daemon, with a scripted agent, in a home and a repository that are thrown away.
+//! A real turn through a real daemon, with scripted agents, in a home and a repository that are thrown away.
 
 use std::path::Path;
 
@@ -20,15 +20,17 @@ pub async fn demo() -> Result<u8> {
         .map_err(|error| Error::file("use", &std::env::temp_dir(), error))?;
     let repo = make_repository(temp.path()).map_err(|error| Error::file("make a repository in", temp.path(), error))?;
     let binary = context::binary()?;
-    let profile = json!({"on": {"session/prompt": script(&repo)}}).to_string();
-    let command = vec![binary.path.to_string_lossy().into_owned(), segue_scripted::SUBCOMMAND.into(), profile];
-    let mut client = Client::new(Home::under(temp.path()), binary);
-    let name = "scripted".to_owned();
-    client
-        .command::<()>(Command::AddAgent(NewAgent { name: name.clone(), command, ..NewAgent::default() }.into()))
-        .await?;
-    view::tell(&format!("In a temporary repository: segue run -a {name} --allow all \"{PROMPT}\"\n"));
-    let args = Run { agent: Some(name), allow: Some(Allow::All), cwd: Some(repo), ..Run::default() };
+    let mut client = Client::new(Home::under(temp.path()), binary.clone());
+    for (name, steps) in ["first", "second"].into_iter().zip(scripts(&repo)) {
+        let profile = json!({"on": {"session/prompt": steps}}).to_string();
+        let command = vec![binary.path.to_string_lossy().into_owned(), segue_scripted::SUBCOMMAND.into(), profile];
+        client
+            .command::<()>(Command::AddAgent(NewAgent { name: name.into(), command, ..NewAgent::default() }.into()))
+            .await?;
+    }
+    view::tell(&format!("In a temporary repository: segue run -a first --fallback second --allow all \"{PROMPT}\"\n"));
+    let (agent, fallback) = (Some("first".into()), Some(vec!["second".into()]));
+    let args = Run { agent, fallback, allow: Some(Allow::All), cwd: Some(repo), ..Run::default() };
     let status = super::run::turn(client.twin(), args, vec![json!({"type": "text", "text": PROMPT})]).await;
     client.stop().await?;
     view::tell("\nNow try a real agent: `segue agents` shows which you have.");
@@ -45,7 +47,8 @@ fn make_repository(temp: &Path) -> std::io::Result<std::path::PathBuf> {
     Ok(repo)
 }
 
-fn script(repo: &Path) -> Vec<Value> {
+/// What one agent does until its limit hits, and what the next does.
+fn scripts(repo: &Path) -> [Vec<Value>; 2] {
     let (file, mended) = (repo.join("sum.sh"), BROKEN.replace("total - number", "total + number"));
     let say =
         |text: &str| text.split_inclusive(' ').flat_map(|word| [json!({"say": word}), json!({"sleep": 20})]).collect();
@@ -67,7 +70,7 @@ fn script(repo: &Path) -> Vec<Value> {
         tool(id, "execute", "sh test.sh", run, status, json!([{"type": "terminal", "terminalId": "$TERMINAL"}]))
     };
     let diff = json!([{"type": "diff", "path": file, "oldText": BROKEN, "newText": mended}]);
-    [
+    let before = [
         say("I will run the test first, to see how it fails.\n"),
         plan(0),
         test("first", "failed"),
@@ -88,9 +91,13 @@ fn script(repo: &Path) -> Vec<Value> {
             "completed",
             diff,
         ),
+        vec![json!({"fail": {"code": 429, "message": "Usage limit reached. Try again in 3 hours."}})],
+    ];
+    let after = [
+        say("The brief says that `sum.sh` was edited but not tested, so I will test it.\n"),
         test("second", "completed"),
         plan(3),
         say("## Fixed\n\n- `sum.sh` now adds its arguments.\n- `sh test.sh` passes.\n"),
-    ]
-    .concat()
+    ];
+    [before.concat(), after.concat()]
 }

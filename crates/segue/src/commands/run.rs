@@ -26,7 +26,12 @@ pub async fn turn(mut client: Client, args: Run, content: Vec<Value>) -> Result<
     let prompter = (!args.detach && !args.deny_rest).then(Prompter::open).flatten();
     let env = context::environment();
     let prompt = Prompt {
-        target: if args.latest { Target::Latest } else { args.thread.map_or(Target::New, Target::Named) },
+        // Steering means a turn that is running, so without a name it goes to the latest thread.
+        target: if args.latest || (args.steer && args.thread.is_none()) {
+            Target::Latest
+        } else {
+            args.thread.map_or(Target::New, Target::Named)
+        },
         content,
         cwd: args.cwd.as_deref().map_or_else(context::cwd, context::absolute)?,
         cwd_chosen: args.cwd.is_some(),
@@ -43,6 +48,9 @@ pub async fn turn(mut client: Client, args: Run, content: Vec<Value>) -> Result<
             .collect::<Result<_>>()?,
         remote_cwd: args.remote_cwd,
         meta: args.meta.unwrap_or_default(),
+        fallback: args.fallback.map(|names| names.into_iter().filter(|name| !name.trim().is_empty()).collect()),
+        wait_for_reset: args.wait_for_reset,
+        steer: args.steer,
         on_ask: match (args.deny_rest, args.detach || prompter.is_some()) {
             (true, _) => OnAsk::DenyRest,
             (false, true) => OnAsk::Wait,

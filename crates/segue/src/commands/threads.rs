@@ -22,10 +22,11 @@ pub async fn list(mut client: Client, closed: bool, here: bool, limit: Option<u3
             (Status::Idle, Some(outcome)) => outcome.to_string(),
             (status, _) => status.to_string(),
         };
+        let agent = thread.working.as_ref().filter(|_| thread.running.is_some()).unwrap_or(&thread.settings.agent);
         let place = thread.settings.root.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let (name, age) =
             (thread.name.clone().unwrap_or_default(), view::rough_time(now.saturating_sub(thread.updated)));
-        [thread.id.clone(), name, state, thread.settings.agent.clone(), age, place, thread.title.clone()]
+        [thread.id.clone(), name, state, agent.clone(), age, place, thread.title.clone()]
     };
     let header = ["THREAD", "NAME", "STATE", "AGENT", "AGE", "IN", "PROMPT"];
     view::table(header, threads.iter().map(row).collect(), "No threads yet. Start one with: segue run PROMPT")?;
@@ -72,7 +73,7 @@ pub async fn wire(mut client: Client, args: ThreadView) -> Result<()> {
 pub async fn watch(mut client: Client, args: ThreadView, forever: bool) -> Result<u8> {
     let thread = context::thread(&mut client, args.thread).await?;
     let after = args.after.unwrap_or(before(&mut client, &thread, thread.running.unwrap_or(thread.turns)).await?);
-    let until = match unfinished(&mut client, &thread).await? {
+    let until = match unfinished(&thread) {
         _ if forever => Until::Never,
         turns if turns.is_empty() => Until::LogEnds,
         turns => Until::Idle(turns),
@@ -88,21 +89,15 @@ pub async fn watch(mut client: Client, args: ThreadView, forever: bool) -> Resul
 }
 
 /// The turns that are running or queued, in order.
-async fn unfinished(client: &mut Client, thread: &ThreadInfo) -> Result<Vec<u32>> {
-    let (mut turns, open) = (vec![], thread.queued as usize + usize::from(thread.running.is_some()));
-    for turn in (thread.running.unwrap_or(1)..=thread.turns).rev() {
-        if turns.len() < open && client.turn(thread, turn).await?.last.is_none() {
-            turns.insert(0, turn);
-        }
-    }
-    Ok(turns)
+fn unfinished(thread: &ThreadInfo) -> Vec<u32> {
+    thread.running.iter().chain(&thread.queue).copied().collect()
 }
 
 pub async fn wait(mut client: Client, thread: Option<String>, json: bool) -> Result<u8> {
     let thread = context::thread(&mut client, thread).await?;
     let env = context::environment();
     client.command::<()>(Command::Wake { thread: thread.id.clone(), turn: None, env: env.clone() }).await?;
-    let turn = unfinished(&mut client, &thread).await?.pop().unwrap_or(thread.turns);
+    let turn = unfinished(&thread).pop().unwrap_or(thread.turns);
     let place = client.turn(&thread, turn).await?;
     let follow = Follow {
         env: Some(env),

@@ -3,7 +3,7 @@
 use std::io::{stderr, stdout};
 
 use segue_model::transcript::{Entry, ToolCall};
-use segue_model::{Actor, Event, Millis, Record, Result, Settings, Topic};
+use segue_model::{Actor, Event, Millis, Outcome, Record, Result, Settings, Topic};
 
 use super::markdown::Markdown;
 use super::paint::{self, Paint, inert, one_line};
@@ -68,7 +68,7 @@ impl Transcript {
         self.thread.clone_from(&record.thread);
         status.activity = match &record.event {
             Event::Prompt { queued: true, .. } => status.activity.or(Some("queued")),
-            Event::TurnStarted { .. } => Some("waiting for the agent"),
+            Event::TurnStarted { .. } | Event::Continued { .. } => Some("waiting for the agent"),
             Event::AgentThoughtChunk { .. } => Some("thinking"),
             Event::AgentMessageChunk { .. } | Event::ToolCallUpdate(_) => Some("working"),
             Event::TurnEnded(_) => None,
@@ -114,6 +114,17 @@ impl Transcript {
                 self.model.clone_from(&settings.choices.model);
                 self.block(Block::Remark, &self.heading(&settings))
             }
+            Entry::Steered(text) => self.block(Block::Remark, &prompt(&text, false, remark)),
+            Entry::Continued { ending, .. } if matches!(ending.outcome, Outcome::Done | Outcome::Cancelled) => Ok(()),
+            Entry::Continued { ending, .. } => self.block(Block::Remark, &cards::closing(&ending, None, remark)),
+            Entry::Briefed { agent, text } if self.purpose == Purpose::Show => {
+                let lines = text.trim_end().lines().map(|line| remark.dim(&format!("  {line}")) + "\n");
+                self.aside(&format!("{}\n{}", remark.dim(&format!("{agent} was told:")), lines.collect::<String>()))
+            }
+            Entry::Briefed { agent, text } => {
+                let size = count(text.len() as u64, "byte");
+                self.aside(&(remark.dim(&format!("{agent} got a brief of {size}; `segue show` has it.")) + "\n"))
+            }
             Entry::Asked(ask) => {
                 let how = remark.dim(&format!("(segue approve {0}, or segue deny {0})", ask.id));
                 self.aside(&format!("{} {} {how}\n", remark.yellow("?"), one_line(ask.subject(), PIPED_WIDTH)))
@@ -132,7 +143,7 @@ impl Transcript {
             Entry::Note { topic, text } => {
                 let warns = matches!(
                     topic,
-                    Topic::Background | Topic::ContextLost | Topic::Fallback | Topic::Unasked | Topic::Silence
+                    Topic::Background | Topic::ContextRebuilt | Topic::Fallback | Topic::Unasked | Topic::Silence
                 );
                 let text = one_line(&text, 2 * PIPED_WIDTH);
                 self.aside(&(if warns { remark.yellow(&text) } else { remark.dim(&text) } + "\n"))

@@ -115,7 +115,7 @@ fn each_older_shape_gets_the_methods_and_content_that_it_offers() {
             "new"
         };
         assert_eq!(
-            (&again.of("session_opened")[0]["how"], again.notes("context_lost").len()),
+            (&again.of("session_opened")[0]["how"], again.notes("context_rebuilt").len()),
             (&json!(how), usize::from(how == "new")),
             "{agent}"
         );
@@ -200,5 +200,5 @@ fn a_session_that_will_not_reopen_with_mcp_servers_is_reopened_without() {
         [1, 0]
     );
     assert_has(&ran.notes("fallback")[0], "only without MCP servers");
-    assert!(ran.notes("context_lost").is_empty());
+    assert!(ran.notes("context_rebuilt").is_empty());
 }

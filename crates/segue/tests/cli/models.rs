@@ -122,7 +122,7 @@ fn a_model_goes_by_the_older_method_or_by_flag_when_it_must() {
         assert!(
             room.run(&["-a", "copilot", "-t", "one", "-m", model], json!("hi"))
                 .ends("done", 0)
-                .notes("context_lost")
+                .notes("context_rebuilt")
                 .is_empty()
         );
     }

@@ -21,7 +21,7 @@ fn resume_is_preferred_and_names_the_same_session() {
         ["initialize", "session/new", "session/prompt", "initialize", "session/resume", "session/prompt"]
     );
     assert_eq!(room.calls("session/resume")[0]["sessionId"], room.calls("session/prompt")[0]["sessionId"]);
-    assert!(ran.notes("context_lost").is_empty());
+    assert!(ran.notes("context_rebuilt").is_empty());
 }
 
 #[test]
@@ -30,7 +30,10 @@ fn a_replay_stays_out_of_the_log_whether_it_comes_before_or_after_the_reply() {
     for steps in [json!([replay[0], replay[1], {"reply": null}]), json!([{"reply": {}}, replay[0], replay[1]])] {
         let room = Room::with(json!({"capabilities": {"loadSession": true}, "on": {"session/load": steps}}));
         let ran = second_turn(&room).ends("done", 0);
-        assert_eq!((ran.of("session_opened")[0]["how"].clone(), ran.notes("context_lost").len()), (json!("loaded"), 0));
+        assert_eq!(
+            (ran.of("session_opened")[0]["how"].clone(), ran.notes("context_rebuilt").len()),
+            (json!("loaded"), 0)
+        );
         assert_eq!((room.log(&ran.thread()).said(), ran.of("tool_call_update").len()), ("oldnew".into(), 0));
     }
 }
@@ -47,7 +50,7 @@ fn a_session_that_cannot_be_had_is_replaced_and_the_user_is_told() {
     for (profile, why) in cases {
         let room = Room::with(profile);
         let ran = second_turn(&room).ends("done", 0);
-        assert_has(&ran.notes("context_lost")[0], why);
+        assert_has(&ran.notes("context_rebuilt")[0], why);
         assert_eq!(room.log(&ran.thread()).said(), "oldnew");
         assert!(room.calls("session/load").len() <= 1);
     }
@@ -105,12 +108,4 @@ fn a_thread_that_is_prompted_from_afar_stays_in_its_own_directory() {
         finish(command.current_dir(room.path("bin")).spawn().unwrap()).reports()
     };
     assert_eq!((from_afar(&[]), from_afar(&["--cwd", "."])), (vec![json!("project")], vec![json!("bin")]));
-}
-
-#[test]
-fn a_change_of_agent_says_that_the_context_is_lost() {
-    let room = Room::new();
-    room.add_agent("other", json!({}));
-    room.run(&["-a", "mock"], json!([say("hi")])).exits(0);
-    assert_has(&room.run(&["-c", "-a", "other", "--format", "quiet"], json!([say("hi")])).exits(0).err, "Context lost");
 }

@@ -142,7 +142,9 @@ fn the_demo_mends_a_repository_and_leaves_nothing() {
     ["expected 5, got -5", "+    total=$((total + number))", "✓ sh test.sh"]
         .iter()
         .for_each(|part| assert_has(&ran.out, part));
-    ["is scripted", "1 file changed"].iter().for_each(|part| assert_has(&ran.err, part));
+    ["is scripted", "Switched from first to second", "1 file changed"]
+        .iter()
+        .for_each(|part| assert_has(&ran.err, part));
     wait_until("no process to be left", || room.processes().is_empty());
     assert_eq!(["bin", "home"].map(|dir| std::fs::read_dir(room.path(dir)).unwrap().count()), [0, 0]);
 }
