@@ -199,6 +199,7 @@ pub struct Session {
     evidence: Evidence,
     tokens: Tokens,
     steering: Steering,
+    failed_before_steer: Option<Ending>,
     /// How many steering requests it has had.
     steers: u64,
     /// When it last said that its limit lifts.
@@ -255,6 +256,7 @@ impl Session {
             evidence: Evidence::default(),
             tokens: Tokens::default(),
             steering: Steering::None,
+            failed_before_steer: None,
             steers: 0,
             resets: None,
             busy_wait: 0,

@@ -108,9 +108,21 @@ impl Turn {
         }
     }
 
+    /// Notes that the agent has the first `count` steers. A later leg may need them again, but not at the price of
+    /// storing a large attachment with every commit.
+    pub fn carry(&mut self, count: usize) {
+        const KEPT_BYTES: usize = 64 << 10;
+        let count = count.min(self.steers.len());
+        for block in self.steers.iter_mut().take(count).skip(self.carried).flatten() {
+            if block.to_string().len() > KEPT_BYTES {
+                let text = segue_model::excerpt(&segue_model::media::describe(block));
+                *block = serde_json::json!({"type": "text", "text": text});
+            }
+        }
+        self.carried = count;
+    }
+
     pub fn next_leg(&mut self, follows_up: bool) {
-        // Those that were carried are in the session, or in its brief.
-        self.steers.drain(..std::mem::take(&mut self.carried));
         (self.placed, self.sent, self.stop, self.attempt) = (None, false, None, Attempt::default());
         (self.continuing, self.follows_up, self.silence_told) = (true, follows_up, 0);
     }

@@ -48,7 +48,7 @@ pub(crate) struct Leg {
     pub deeds: VecDeque<Deed>,
     pub abridged: bool,
     /// How it ended, unless it ended well.
-    pub mishap: Option<String>,
+    pub mishap: Option<(Outcome, String)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -116,6 +116,7 @@ impl Story {
                 leg.add(Deed::Did(format!("not allowed: {}", head(&subject, LINE_BYTES))))
             }
             Entry::Plan(steps) => {
+                leg.add(Deed::Did("updated the plan".into()));
                 let lines = steps.iter().map(|step| format!("[{}] {}\n", step.status, step.text));
                 self.plan = Some((leg.number, ends_of(&lines.collect::<String>(), WORDS_BYTES)));
             }
@@ -125,8 +126,8 @@ impl Story {
             }
             Entry::TurnEnded { ending, .. } => {
                 leg.mishap = mishap(&ending);
-                // The user took it back, or will type it again, and no agent should come upon it later.
-                let withdrawn = ending.unheard && (ending.misuse || ending.outcome == Outcome::Cancelled);
+                // The user will type it again with other flags.
+                let withdrawn = ending.unheard && ending.misuse;
                 self.legs.pop_if(|leg| withdrawn && leg.prompt.is_some() && leg.deeds.is_empty());
             }
             _ => {}
@@ -162,9 +163,9 @@ fn message(content: &[Value]) -> String {
     ends_of(&content.iter().map(describe).collect::<String>(), MESSAGE_BYTES)
 }
 
-fn mishap(ending: &Ending) -> Option<String> {
-    let detail = ending.detail.as_ref().map(|detail| format!(": {}", head(detail, LINE_BYTES)));
-    (ending.outcome != Outcome::Done).then(|| format!("{}{}", ending.outcome, detail.unwrap_or_default()))
+fn mishap(ending: &Ending) -> Option<(Outcome, String)> {
+    let detail = head(ending.detail.as_deref().unwrap_or_default(), LINE_BYTES);
+    (ending.outcome != Outcome::Done).then(|| (ending.outcome, detail.to_owned()))
 }
 
 pub(crate) fn call_line(call: &ToolCall) -> String {

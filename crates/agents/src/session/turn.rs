@@ -46,7 +46,7 @@ impl Session {
     }
 
     /// The blocks in a form that the agent takes, and what the user should know of that.
-    pub(super) fn fitted(&self, content: &[Value]) -> Result<(Vec<Value>, Vec<String>)> {
+    pub fn fitted(&self, content: &[Value]) -> Result<(Vec<Value>, Vec<String>)> {
         let fit = |block| content::fit(block, &self.capabilities, &self.agent, self.place.remote);
         let (mut blocks, notes): (Vec<_>, Vec<_>) = content.iter().map(fit).collect::<Result<_>>()?;
         content::work_around(&mut blocks, self.rules());
@@ -152,6 +152,12 @@ impl Session {
                 self.phase = Phase::Prompted(Flight { accepted: true, ..Flight::default() })
             }
             Phase::Prompted(flight) if self.working => flight.idle = None,
+            // This ends the turn's own work, ahead of a message that the agent held. A failure of it stands.
+            Phase::Prompted(flight) if flight.behind_other_work && self.steering == Steering::Sent => {
+                let ending = self.verdict(&masked(idle(), out.env), out);
+                let failed = !matches!(ending.outcome, Outcome::Done | Outcome::Empty | Outcome::Cancelled);
+                self.failed_before_steer = self.failed_before_steer.take().or(failed.then_some(ending));
+            }
             Phase::Prompted(flight) if flight.behind_other_work => self.evidence = Evidence::default(),
             // A repeat of the last idle is a snapshot, and no second completion.
             Phase::Prompted(flight) if !was_working && !self.evidence.has_output() && !flight.accepted => {}
@@ -215,7 +221,8 @@ impl Session {
         Ending { usage, ..ending }
     }
 
-    pub(super) fn end_turn(&mut self, mut ending: Ending, reply: &Value) -> Signal {
+    pub(super) fn end_turn(&mut self, ending: Ending, reply: &Value) -> Signal {
+        let mut ending = Ending { usage: ending.usage, ..self.failed_before_steer.take().unwrap_or(ending) };
         self.tokens.end_turn(reply, self.counting());
         ending.stop_reason = reply["stopReason"].as_str().map(str::to_owned);
         ending.meta = reply.get("_meta").filter(|meta| !meta.is_null()).cloned();

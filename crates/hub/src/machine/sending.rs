@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Machine, Submission};
 
-const MAX_STEERS: usize = 20;
+const MAX_STEERS: usize = 100;
 
 impl Machine {
     /// Tells whether the turn has moved on in a way that needs another step.
@@ -30,9 +30,9 @@ impl Machine {
         let Some(turn) = &self.state.turn else { return Ok(false) };
         let knows = thread.session_on(&turn.job.settings.agent).map_or(0, |session| session.knows);
         let (number, missed, continuing) = (turn.job.turn, knows + 1 < thread.legs, turn.continuing);
-        let (follows_up, steers) = (turn.follows_up && !missed, turn.steers.clone());
+        let follows_up = turn.follows_up && !missed;
         let mut content = if follows_up { vec![] } else { self.content_of(number)? };
-        for steer in steers {
+        for steer in turn.steers.iter().skip(if follows_up { turn.carried } else { 0 }).cloned() {
             content.extend((!content.is_empty()).then(|| json!({"type": "text", "text": "\n\n"})));
             content.extend(steer);
         }
@@ -47,7 +47,7 @@ impl Machine {
         }
         if let Some(turn) = &mut self.state.turn {
             (turn.sent, turn.briefed, turn.uninformed) = (true, brief.is_some(), missed && command);
-            turn.carried = turn.steers.len();
+            turn.carry(turn.steers.len());
         }
         Ok(false)
     }
@@ -95,13 +95,30 @@ impl Machine {
         let Some(turn) = self.state.turn.as_mut().filter(|turn| !turn.last_leg) else {
             return self.enqueue(submission);
         };
-        let (asked, kept) = (&submission.settings, &self.thread.settings);
-        if *asked != (Settings { cwd: asked.cwd.clone(), remote_cwd: asked.remote_cwd.clone(), ..kept.clone() }) {
+        let (prompt, asked) = (&submission.prompt, &submission.settings);
+        let named = [
+            prompt.agent.is_some(),
+            prompt.allow.is_some(),
+            prompt.system.is_some(),
+            prompt.role.is_some(),
+            prompt.fallback.is_some(),
+            prompt.cwd_chosen,
+        ];
+        let chooses = named.contains(&true)
+            || prompt.choices != Default::default()
+            || prompt.add_dirs.len() + prompt.mcp_configs.len() > 0;
+        let same = |running: &Settings| {
+            *running == Settings { cwd: running.cwd.clone(), remote_cwd: running.remote_cwd.clone(), ..asked.clone() }
+        };
+        if chooses && !same(&turn.job.settings) && !turn.job.chain.first().is_some_and(same) {
             let error = Error::usage("--steer cannot change the agent or the settings of a turn that is running");
             return Err(error.hint("Leave out --steer to queue the prompt, or cancel the turn first."));
         }
-        if turn.steers.len() >= turn.carried + MAX_STEERS {
-            return Err(Error::usage(format!("{MAX_STEERS} messages are waiting for this turn, which is the limit")));
+        if turn.steers.len() >= MAX_STEERS {
+            return Err(Error::usage(format!("this turn has been steered {MAX_STEERS} times, which is the limit")));
+        }
+        if let Some(agent) = self.state.agent.as_ref().filter(|_| turn.sent) {
+            agent.session.fitted(&prompt.content)?;
         }
         let number = turn.job.turn;
         turn.steers.push(submission.prompt.content.clone());
@@ -131,7 +148,7 @@ impl Machine {
     pub(super) fn settle_steering(&mut self) -> Steering {
         let steering = self.state.agent.as_mut().map_or(Steering::None, |agent| agent.session.steering());
         if let Some(turn) = self.state.turn.as_mut().filter(|_| steering == Steering::Taken) {
-            turn.carried = turn.steers.len().min(turn.carried + 1);
+            turn.carry(turn.carried + 1);
         }
         steering
     }

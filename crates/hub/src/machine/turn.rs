@@ -114,6 +114,10 @@ impl Machine {
     pub(super) fn stop(&mut self, ending: Ending) {
         let Some(turn) = self.state.turn.as_mut().filter(|turn| !turn.last_leg) else { return };
         turn.last_leg = true;
+        // It was about to go on elsewhere, so the failure of this leg is not how it ends.
+        if let Some(pending) = turn.ending.as_mut().filter(|_| !turn.job.chain.is_empty()) {
+            **pending = Ending { unheard: pending.unheard, ..ending.clone() };
+        }
         match &mut turn.stop {
             _ if turn.ending.is_some() => {}
             Some(stop) => *stop.ending = ending,
@@ -170,6 +174,13 @@ impl Machine {
     fn weigh(&self, ending: Ending) -> Ending {
         let Some(turn) = &self.state.turn else { return ending };
         let overruled = match (&turn.stop, &turn.rejected) {
+            // A cancel that only makes way for a message hides no failure.
+            (Some(_), _)
+                if !turn.last_leg
+                    && matches!(ending.outcome, Outcome::Interrupted | Outcome::Limit | Outcome::SignIn) =>
+            {
+                None
+            }
             (Some(stop), _) => Some((*stop.ending).clone()),
             (_, Some(subject))
                 if !matches!(
@@ -191,7 +202,8 @@ impl Machine {
         };
         let answered = self.state.agent.as_ref().is_some_and(|agent| agent.session.has_answered());
         // An agent that fails at once may not have kept the prompt, and a brief is better told twice than never.
-        let doubtful = turn.briefed && !answered && ending.outcome != Outcome::Done;
+        let doubtful =
+            !answered && ending.outcome != Outcome::Done && (turn.briefed || ending.outcome != Outcome::Cancelled);
         ending.unheard = !turn.sent || turn.uninformed || doubtful;
         let Some(agent) = &self.state.agent else { return ending };
         let Some(env) = self.envs.get(&agent.process.env) else { return ending };
@@ -206,6 +218,7 @@ impl Machine {
 
     pub(super) fn finish(&mut self, mut ending: Ending) {
         let Some(turn) = self.state.turn.take() else { return };
+        ending.unheard |= turn.steers.len() > turn.carried;
         ending.duration_ms = self.now.saturating_sub(turn.started);
         self.drafts.push(Actor::Segue, Event::TurnEnded(ending.into()));
         (self.drafts.turn, self.ended) = (None, Some(turn.job.turn));

@@ -142,7 +142,7 @@ fn only_what_was_missed_and_still_holds_is_told() {
     log.turn("first").tool("edit", "old.rs", "completed", "").end("done");
     log.turn("second").tool("execute", "make", "failed", "broke").tool("execute", "make", "completed", "");
     log.prompt("never ran").end("cancelled");
-    log.turn("taken back").add(json!({"type": "turn_ended", "outcome": "cancelled", "unheard": true}));
+    log.turn("taken back").add(json!({"type": "turn_ended", "outcome": "failed", "unheard": true, "misuse": true}));
     let brief = log.brief(1);
     assert!(brief.contains("> second"), "{brief}");
     for part in ["first", "old.rs", "never ran", "taken back", "failing command"] {

@@ -13,7 +13,7 @@ fn steerable() -> Room {
 /// Steers a turn once it has begun, and returns what the turn's own `run` saw.
 fn steer(room: &Room, then: Value) -> Ran {
     let mut running = room.start(&[], json!([say("Working."), {"repeat": [1, then]}]));
-    running.until("Working.");
+    running.until("agent_message_chunk");
     room.run(&["--steer"], json!("go left")).ends("done", 0);
     let ran = running.finish().ends("done", 0);
     assert_eq!((ran.of("steered").len(), ran.of("turn_ended").len()), (1, 1));
@@ -36,7 +36,7 @@ fn version_two_takes_it_as_a_prompt_at_once_or_after_its_work() {
     let room = Room::with(json!({"protocols": [2]}));
     assert_eq!(steer(&room, json!([{"take": {"messageId": "m"}}, say("Left.")])).said(), "Working.Left.");
     let room = Room::with(json!({"protocols": [2]}));
-    let held = format!("until grep -q 'go left' {}; do sleep 0.01; done", room.path("journal").display());
+    let held = format!("until grep -q '[g]o left' {}; do sleep 0.01; done", room.path("journal").display());
     assert_has(&steer(&room, json!([{"shell": held}])).said(), "repeat you: go left");
     assert_eq!(prompts(&room).len(), 2);
 }
@@ -57,7 +57,7 @@ fn with_no_turn_it_is_a_prompt_and_it_cannot_change_a_running_turns_settings() {
     let room = Room::new();
     room.run(&[], json!("first")).ends("done", 0);
     assert_eq!(room.run(&["--steer"], json!("second")).ends("done", 0).ending()["turn"], 2);
-    room.start(&["-c"], json!([say("Working."), "hang"])).until("Working.");
+    room.start(&["-c"], json!([say("Working."), "hang"])).until("agent_message_chunk");
     room.run(&["--steer", "--allow", "all"], json!("third")).fails(2, "cannot change");
 }
 
@@ -74,8 +74,32 @@ fn waiting_prompts_are_listed_edited_moved_and_removed() {
     room.segue(&["queue", "edit", "2", " "]).fails(2, "empty");
     room.kill_daemon();
     let expected = json!([{"turn": 4, "agent": "mock", "text": "four"}, {"turn": 2, "agent": "mock", "text": "TWO"}]);
-    assert_eq!(room.json(&["queue", "--json"]), expected);
+    assert_eq!(room.json(&["queue"]), expected);
     room.open_gate("gate");
     room.ok(&["wait"]);
     assert_eq!(prompts(&room)[1..], ["four", "TWO"]);
+}
+
+#[test]
+fn work_that_fails_ahead_of_a_held_message_is_not_done() {
+    let room = Room::with(json!({"protocols": [2]}));
+    let held = format!("until grep -q '[g]o left' {}; do sleep 0.01; done", room.path("journal").display());
+    let mut running =
+        room.start(&[], json!([say("Working."), {"shell": held}, {"reply": {"stopReason": "max_tokens"}}]));
+    running.until("agent_message_chunk");
+    room.run(&["--steer"], json!("go left")).ends("truncated", 8);
+}
+
+#[test]
+fn a_message_that_was_cancelled_before_any_answer_is_sent_again() {
+    let room = Room::empty();
+    let script = json!([{"shell": "echo >> count; [ $(wc -l < count) -lt 3 ] || touch ../gate"}, wait_at(room.path("gate")), say("ok")]);
+    room.add_agent("mock", json!({"on": {"session/prompt": script}}));
+    room.detach(&[], json!("job"));
+    for (sent, message) in [(1, "one"), (2, "two")] {
+        crate::room::wait_until("the prompt", || prompts(&room).len() == sent);
+        room.detach(&["--steer"], json!(message));
+    }
+    room.ok(&["wait"]);
+    assert!(prompts(&room)[2].ends_with("job\n\none\n\ntwo"), "{:?}", prompts(&room));
 }

@@ -84,3 +84,13 @@ fn the_agent_may_read_its_own_transcript_which_goes_with_the_thread() {
     room.ok(&["rm", &thread]);
     wait_until("the transcript to go", || !file.exists());
 }
+
+#[test]
+fn an_agent_that_failed_at_once_is_told_the_request_that_another_carried_out() {
+    let room = two_agents(json!({"on": {"session/prompt": [{"exit": 1}]}}));
+    room.run(&["-a", "other", "--fallback", "mock"], json!("alpha")).ends("done", 0);
+    room.run(&["-c"], json!([say("Here.")])).ends("done", 0);
+    ["on other, ended as crashed\n> alpha", "| Mock speaks."]
+        .iter()
+        .for_each(|part| assert_has(&prompts(&room)[2], part));
+}
