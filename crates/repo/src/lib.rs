@@ -1,7 +1,11 @@
 //! What Segue needs to know about git repositories.
 
+mod snapshots;
+
 use std::fs;
 use std::path::{Path, PathBuf};
+
+pub use snapshots::{Change, Kind, Lines, Restored, Snapshots, TreeId};
 
 /// Where a directory belongs.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -1,0 +1,106 @@
+//! Compares two snapshots.
+
+use std::io::{Error, ErrorKind, Result};
+use std::path::PathBuf;
+
+use super::git::{Process, as_path, fields};
+use super::{Mode, Snapshots, TreeId};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Change {
+    /// Relative to the root.
+    pub path: PathBuf,
+    pub kind: Kind,
+    /// None for a binary file.
+    pub lines: Option<Lines>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Kind {
+    Added,
+    Deleted,
+    /// In its bytes, its mode, or between file and link.
+    Modified,
+    Renamed {
+        from: PathBuf,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Lines {
+    pub added: u64,
+    pub removed: u64,
+}
+
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub mode: Mode,
+    pub id: String,
+}
+
+/// One path that differs, with what each side has there.
+pub(super) struct Step {
+    pub path: PathBuf,
+    pub from: Option<Entry>,
+    pub to: Option<Entry>,
+}
+
+impl Snapshots {
+    pub fn changes(&self, from: &TreeId, to: &TreeId) -> Result<Vec<Change>> {
+        let output = self.diff(&["-z", "-M", "--raw", "--numstat"], from, to)?.finish(b"", u64::MAX, &[0])?;
+        parse_changes(&output).ok_or_else(unreadable)
+    }
+
+    /// A patch for `git apply`, binary files included. Past `limit` bytes it fails with [`ErrorKind::FileTooLarge`].
+    pub fn patch(&self, from: &TreeId, to: &TreeId, limit: u64) -> Result<Vec<u8>> {
+        self.diff(&["-M", "--patch", "--binary"], from, to)?.finish(b"", limit, &[0])
+    }
+
+    pub(super) fn steps(&self, from: &TreeId, to: &TreeId) -> Result<Vec<Step>> {
+        let output = self.diff(&["-z", "--no-renames", "--raw"], from, to)?.finish(b"", u64::MAX, &[0])?;
+        let fields: Vec<_> = fields(&output).collect();
+        fields.chunks(2).map(|pair| parse_step(pair).ok_or_else(unreadable)).collect()
+    }
+
+    fn diff(&self, format: &[&str], from: &TreeId, to: &TreeId) -> Result<Process> {
+        self.git
+            .start(&[&["diff-tree", "-r", "--no-ext-diff", "--no-textconv"], format, &[&from.0, &to.0, "--"]].concat())
+    }
+}
+
+/// Git prints every raw record, then the counts in the same order.
+fn parse_changes(output: &[u8]) -> Option<Vec<Change>> {
+    let (mut fields, mut changes) = (fields(output).peekable(), Vec::new());
+    while let Some(header) = fields.next_if(|field| field.starts_with(b":")) {
+        let kind = match header.rsplit(|&byte| byte == b' ').next()?.first()? {
+            b'A' => Kind::Added,
+            b'D' => Kind::Deleted,
+            b'R' => Kind::Renamed { from: as_path(fields.next()?).into() },
+            _ => Kind::Modified,
+        };
+        changes.push(Change { path: as_path(fields.next()?).into(), kind, lines: None });
+    }
+    for change in &mut changes {
+        let mut counts = fields.next()?.split(|&byte| byte == b'\t').map(|n| str::from_utf8(n).ok()?.parse().ok());
+        change.lines = counts.next()?.zip(counts.next()?).map(|(added, removed)| Lines { added, removed });
+        if let Kind::Renamed { .. } = change.kind {
+            fields.nth(1)?;
+        }
+    }
+    Some(changes)
+}
+
+fn parse_step(pair: &[&[u8]]) -> Option<Step> {
+    let [header, path] = pair else { return None };
+    let header: Vec<_> = str::from_utf8(header).ok()?.strip_prefix(':')?.split(' ').collect();
+    let [from_mode, to_mode, from_id, to_id, _] = header[..] else { return None };
+    let entry = |octal, id: &str| {
+        let mode = [Mode::File, Mode::Executable, Mode::Link].into_iter().find(|mode| mode.octal() == octal)?;
+        Some(Entry { mode, id: id.to_owned() })
+    };
+    Some(Step { path: as_path(path).into(), from: entry(from_mode, from_id), to: entry(to_mode, to_id) })
+}
+
+fn unreadable() -> Error {
+    Error::new(ErrorKind::InvalidData, "git diff-tree printed something unexpected")
+}

@@ -1,0 +1,44 @@
+//! Keeps snapshots from `git gc`. The refs point straight at trees, which commands that walk history pass over.
+
+use std::fs;
+use std::io::{Error, ErrorKind, Result};
+
+use super::{Snapshots, TreeId};
+
+impl Snapshots {
+    /// Keeps `tree` under a name such as `thread/3/before`, in place of any that had it.
+    /// All worktrees of a repository share the names.
+    pub fn keep(&self, name: &str, tree: &TreeId) -> Result<()> {
+        let name = full_name(name)?;
+        self.update(&[&name], &format!("update {name} {tree}^{{tree}}\n"))
+    }
+
+    /// Lets go of the name `prefix` and those below it: `a` covers `a/1`, and not `ab`.
+    pub fn forget(&self, prefix: &str) -> Result<()> {
+        let prefix = full_name(prefix.strip_suffix('/').unwrap_or(prefix))?;
+        let found = self.git.run(&["for-each-ref", "--format=%(refname)", &prefix], b"")?;
+        let found = String::from_utf8_lossy(&found);
+        let names: Vec<_> = found.lines().collect();
+        self.update(&names, &names.iter().map(|name| format!("delete {name}\n")).collect::<String>())
+    }
+
+    fn update(&self, names: &[&str], script: &str) -> Result<()> {
+        let run = || self.git.run(&["update-ref", "--no-deref", "--stdin"], script.as_bytes()).map(drop);
+        let _lock = self.lock()?;
+        run().or_else(|error| {
+            // Git has waited a second for these locks, and the refs are ours alone, so their holder was killed.
+            let common = self.git.locate(&["--git-common-dir"])?;
+            let cleared = names.iter().filter(|name| fs::remove_file(common.join(format!("{name}.lock"))).is_ok());
+            if cleared.count() > 0 { run() } else { Err(error) }
+        })
+    }
+}
+
+fn full_name(name: &str) -> Result<String> {
+    let plain = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b));
+    if name.split('/').all(plain) {
+        return Ok(format!("refs/segue/{name}"));
+    }
+    let message = format!("{name:?} cannot name a snapshot: use letters, digits, `-` and `_`, with `/` between parts");
+    Err(Error::new(ErrorKind::InvalidInput, message))
+}

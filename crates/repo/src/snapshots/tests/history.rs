@@ -1,0 +1,66 @@
+use super::*;
+
+#[test]
+fn leaves_the_repository_alone_and_runs_nothing_of_its() {
+    let repo = Repo::new(&format!(
+        r"echo 1 > file; commit; echo 2 > file; git stash -q; echo 3 > file; git add file; {CONVERSIONS}
+        mkdir .git/hooks; printf '#!/bin/sh\ntouch ../ran' > ../hook; chmod +x ../hook
+        for hook in reference-transaction post-index-change post-checkout; do cp ../hook .git/hooks/$hook; done
+        git config core.fsmonitor $PWD/../hook; git config core.logAllRefUpdates always"
+    ));
+    let state = || files(&repo.snapshots.root.join(".git"), "objects");
+    let shown = || repo.sh("git branch -a; git log --all --oneline 2>&1; git stash list; git tag");
+    let at_first = (state(), shown());
+    let (before, after) = repo.turn("echo 4 > file; echo x > .gitignore");
+    repo.snapshots.keep("t/1", &after).unwrap();
+    assert_eq!(shown(), at_first.1);
+    repo.snapshots.changes(&before, &after).unwrap();
+    repo.snapshots.patch(&before, &after, u64::MAX).unwrap();
+    assert_eq!(repo.restore(&after, &before), Restored::Done(paths(".gitignore file")));
+    repo.snapshots.forget("t").unwrap();
+    assert_eq!(state(), at_first.0);
+    assert!(!repo.temp.path().join("ran").exists());
+}
+
+#[test]
+fn kept_snapshots_of_a_linked_worktree_survive_gc_until_forgotten() {
+    let repo = Repo::made_by("git init -q main; cd main; commit; git worktree add -q ../work; echo 1 > ../work/file");
+    let (before, after) = repo.turn("echo 2 > file");
+    repo.snapshots.keep("a/1", &before).unwrap();
+    repo.snapshots.keep("ab/1", &after).unwrap();
+    repo.sh("cd ../main; git gc -q --prune=now; git fsck --strict");
+    assert_eq!(repo.restore(&after, &before), Restored::Done(paths("file")));
+    for _ in 0..2 {
+        repo.snapshots.forget("a").unwrap();
+    }
+    repo.sh(&format!("git gc -q --prune=now; git cat-file -e {after}; ! git cat-file -e {before}"));
+}
+
+#[test]
+fn a_stale_lock_on_a_name_is_cleared() {
+    let repo = Repo::new("touch file; mkdir .git/refs/segue; touch .git/refs/segue/name.lock");
+    repo.snapshots.keep("name", &repo.take()).unwrap();
+    assert_eq!(repo.sh("git ls-tree --name-only refs/segue/name"), "file\n");
+}
+
+#[test]
+fn changes_and_the_patch_describe_a_turn() {
+    let repo = Repo::new("seq 9 > old; seq 3 > edited; echo bye > gone; echo run > script");
+    let (before, after) = repo.turn(r"mv old :new; seq 2 5 > edited; rm gone; chmod +x script; printf '\0\377' > bin");
+    let change = |path: &str, kind, lines: Option<(u64, u64)>| Change {
+        path: path.into(),
+        kind,
+        lines: lines.map(|(added, removed)| Lines { added, removed }),
+    };
+    let expected = [
+        change(":new", Kind::Renamed { from: "old".into() }, Some((0, 0))),
+        change("bin", Kind::Added, None),
+        change("edited", Kind::Modified, Some((2, 1))),
+        change("gone", Kind::Deleted, Some((0, 1))),
+        change("script", Kind::Modified, Some((0, 0))),
+    ];
+    assert_eq!(repo.snapshots.changes(&before, &after).unwrap(), expected);
+    assert_eq!(repo.snapshots.patch(&before, &after, 10).unwrap_err().kind(), ErrorKind::FileTooLarge);
+    fs::write(repo.temp.path().join("patch"), repo.snapshots.patch(&after, &before, u64::MAX).unwrap()).unwrap();
+    assert_eq!(repo.turn("git apply ../patch").1, before);
+}
