@@ -118,7 +118,8 @@ class Scenario:
         expect(bool(turn.of("state_update")) == over_v2, "it spoke the wrong version of the protocol")
         shown = segue("show").stdout
         # Pi's adapter reads the old text while Pi is writing the new, and has no diff when it comes second.
-        expect("2 files changed" in shown and ("+after" in shown or self.name == "pi"), shown)
+        raced = self.name == "pi" and "+after" not in str(turn.of("tool_call_update"))
+        expect("2 files changed" in shown and ("+after" in shown or raced), shown)
 
     def remember(self):
         self.turn("The password is marmalade. %%say Noted.%%", "-t", "memo").ends("done")
