@@ -1,11 +1,16 @@
 //! What Segue needs to know about git repositories.
 
+mod git;
 mod snapshots;
+mod uncommitted;
 
 use std::fs;
+use std::io::Error;
 use std::path::{Path, PathBuf};
 
-pub use snapshots::{Change, Kind, Lines, Restored, Snapshots, TreeId};
+pub use git::Toolchain;
+pub use snapshots::{Change, Kind, Lines, MAX_FILE_BYTES, Restored, Snapshots, TreeId};
+pub use uncommitted::{Checkout, Uncommitted};
 
 /// Where a directory belongs.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -18,9 +23,13 @@ pub struct Location {
 
 /// Locates a canonical directory. This is on the path of every prompt, so it reads git's files and starts no process.
 pub fn locate(dir: &Path) -> Location {
-    let is_checkout = |dir: &&Path| dir.join(".git").is_file() || dir.join(".git/HEAD").is_file();
-    let root = dir.ancestors().find(is_checkout).unwrap_or(dir);
+    let root = dir.ancestors().find(|dir| is_checkout(dir)).unwrap_or(dir);
     Location { root: root.to_owned(), project: main_checkout(root).unwrap_or_else(|| root.to_owned()) }
+}
+
+/// Whether a directory is the top of a worktree.
+pub fn is_checkout(dir: &Path) -> bool {
+    dir.join(".git").is_file() || dir.join(".git/HEAD").is_file()
 }
 
 /// For a linked worktree, the checkout (or bare repository) that it was made from.
@@ -35,6 +44,10 @@ fn main_checkout(worktree: &Path) -> Option<PathBuf> {
 fn read_pointer(file: &Path) -> Option<String> {
     file.metadata().ok().filter(|found| found.is_file() && found.len() <= 8192)?;
     fs::read_to_string(file).ok()
+}
+
+fn at(verb: &str, path: &Path) -> impl FnOnce(Error) -> Error {
+    move |error| Error::new(error.kind(), format!("cannot {verb} {path:?}: {error}"))
 }
 
 #[cfg(test)]

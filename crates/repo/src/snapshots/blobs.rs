@@ -5,8 +5,8 @@ use std::io::{self, Error, Read, Result, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::git::Process;
 use super::{Mode, Snapshots, at};
+use crate::git::Process;
 
 /// Starts each of its two processes on first use. Hold the lock: there is one scratch file.
 pub struct Blobs<'a> {

@@ -34,6 +34,10 @@ impl<'a> Cache<'a> {
         Some(Self { old, new: Vec::with_capacity(saved.len()), grew: false })
     }
 
+    pub fn seeded(known: &'a [(Key, String)]) -> Self {
+        Self { old: known.iter().map(|(key, id)| (*key, id.as_str())).collect(), new: vec![], grew: !known.is_empty() }
+    }
+
     pub fn get(&self, key: Key) -> Option<String> {
         self.old.get(&key).map(|&id| id.to_owned())
     }

@@ -1,10 +1,12 @@
 //! Compares two snapshots.
 
-use std::io::{Error, ErrorKind, Result};
+use std::collections::BTreeMap;
+use std::io::{Error, ErrorKind, Result, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use super::git::{Process, as_path, fields};
 use super::{Mode, Snapshots, TreeId};
+use crate::git::{Process, as_path, fields};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Change {
@@ -21,6 +23,8 @@ pub enum Kind {
     Deleted,
     /// In its bytes, its mode, or between file and link.
     Modified,
+    /// It is, or was, too large for a snapshot to hold.
+    Oversized,
     Renamed {
         from: PathBuf,
     },
@@ -53,7 +57,31 @@ impl Snapshots {
 
     /// A patch for `git apply`, binary files included. Past `limit` bytes it fails with [`ErrorKind::FileTooLarge`].
     pub fn patch(&self, from: &TreeId, to: &TreeId, limit: u64) -> Result<Vec<u8>> {
-        self.diff(&["-M", "--patch", "--binary"], from, to)?.finish(b"", limit, &[0])
+        self.diff(&["-M", "--patch", "--binary", "--ignore-submodules=all"], from, to)?.finish(b"", limit, &[0])
+    }
+
+    /// Two trees whose difference is what a series of changes came to, without what else happened between them.
+    pub fn net(&self, series: &[(TreeId, TreeId)]) -> Result<(TreeId, TreeId)> {
+        if let [only] = series {
+            return Ok(only.clone());
+        }
+        let mut sides = BTreeMap::<PathBuf, [Option<Entry>; 2]>::new();
+        for (from, to) in series {
+            for Step { path, from, to } in self.steps(from, to)? {
+                sides.entry(path).or_insert([from, None])[1] = to;
+            }
+        }
+        let tree = |side: usize| {
+            let scratch = tempfile::tempdir_in(&self.private)?;
+            let (git, mut listing) = (self.git.with("GIT_INDEX_FILE", scratch.path().join("index")), vec![]);
+            for (path, entry) in sides.iter().filter_map(|(path, both)| Some((path, both[side].as_ref()?))) {
+                write!(listing, "{} {}\t", entry.mode.octal(), entry.id)?;
+                listing.extend([path.as_os_str().as_bytes(), b"\0"].concat());
+            }
+            git.run(&["update-index", "--no-split-index", "-z", "--index-info"], &listing)?;
+            git.line(&["write-tree"], b"")?.parse()
+        };
+        Ok((tree(0)?, tree(1)?))
     }
 
     pub(super) fn steps(&self, from: &TreeId, to: &TreeId) -> Result<Vec<Step>> {
@@ -73,9 +101,10 @@ fn parse_changes(output: &[u8]) -> Option<Vec<Change>> {
     let (mut fields, mut changes) = (fields(output).peekable(), Vec::new());
     while let Some(header) = fields.next_if(|field| field.starts_with(b":")) {
         let kind = match header.rsplit(|&byte| byte == b' ').next()?.first()? {
+            b'R' => Kind::Renamed { from: as_path(fields.next()?).into() },
+            _ if header.split(|byte| b": ".contains(byte)).any(|word| word == b"160000") => Kind::Oversized,
             b'A' => Kind::Added,
             b'D' => Kind::Deleted,
-            b'R' => Kind::Renamed { from: as_path(fields.next()?).into() },
             _ => Kind::Modified,
         };
         changes.push(Change { path: as_path(fields.next()?).into(), kind, lines: None });
@@ -86,6 +115,7 @@ fn parse_changes(output: &[u8]) -> Option<Vec<Change>> {
         if let Kind::Renamed { .. } = change.kind {
             fields.nth(1)?;
         }
+        change.lines.take_if(|_| change.kind == Kind::Oversized);
     }
     Some(changes)
 }
@@ -95,7 +125,9 @@ fn parse_step(pair: &[&[u8]]) -> Option<Step> {
     let header: Vec<_> = str::from_utf8(header).ok()?.strip_prefix(':')?.split(' ').collect();
     let [from_mode, to_mode, from_id, to_id, _] = header[..] else { return None };
     let entry = |octal, id: &str| {
-        let mode = [Mode::File, Mode::Executable, Mode::Link].into_iter().find(|mode| mode.octal() == octal)?;
+        let mode = [Mode::File, Mode::Executable, Mode::Link, Mode::Oversized]
+            .into_iter()
+            .find(|mode| mode.octal() == octal)?;
         Some(Entry { mode, id: id.to_owned() })
     };
     Some(Step { path: as_path(path).into(), from: entry(from_mode, from_id), to: entry(to_mode, to_id) })

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use super::blobs::Blobs;
 use super::diff::Step;
-use super::git::{as_path, fields};
 use super::restore::check_inside;
 use super::{Snapshots, TreeId, at, lstat};
+use crate::git::{as_path, fields};
 
 impl Snapshots {
     /// A snapshot says nothing of the files that it ignored. Without this, undoing a turn that dropped `.env` from
@@ -49,7 +49,7 @@ impl Snapshots {
                     .map_err(at("write", &file))?;
             }
         }
-        let check = self.git.with_worktree(&scratch).start(&["check-ignore", "--no-index", "-z", "--stdin"])?;
+        let check = self.git.with_worktree(&scratch)?.start(&["check-ignore", "--no-index", "-z", "--stdin"])?;
         let ignored = check.finish(paths, u64::MAX, &[0, 1])?;
         Ok(fields(&ignored).map(|path| as_path(path.strip_prefix(b"./").unwrap_or(path)).into()).collect())
     }

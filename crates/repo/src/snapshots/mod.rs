@@ -6,8 +6,8 @@
 mod blobs;
 mod cache;
 mod diff;
-mod git;
 mod ignored;
+mod index;
 mod refs;
 mod restore;
 mod take;
@@ -15,7 +15,6 @@ mod take;
 mod tests;
 mod write;
 
-use std::ffi::OsStr;
 use std::fs::{DirBuilder, File, Metadata};
 use std::io::{Error, ErrorKind, Result};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -23,8 +22,13 @@ use std::path::{Path, PathBuf};
 use std::{fmt, str};
 
 pub use diff::{Change, Kind, Lines};
-use git::Git;
 pub use restore::Restored;
+
+use crate::git::Git;
+use crate::{Toolchain, at};
+
+/// Of a larger file, a snapshot holds only a mark that shows when it changes.
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// The snapshots of one worktree. Every method blocks.
 #[derive(Debug, Clone)]
@@ -32,15 +36,16 @@ pub struct Snapshots {
     git: Git,
     root: PathBuf,
     private: PathBuf,
+    umask: u32,
 }
 
 impl Snapshots {
-    /// `root` is the top of a worktree, and `path` the PATH to find git on. `private` holds a cache that is safe to
-    /// delete. Use one per worktree: those who share it take turns, across processes too.
-    pub fn open(root: &Path, private: &Path, path: &OsStr) -> Result<Self> {
+    /// `root` is the top of a worktree. `private` holds a cache that is safe to delete. Use one per worktree: those who
+    /// share it take turns, across processes too.
+    pub fn open(root: &Path, private: &Path, toolchain: &Toolchain) -> Result<Self> {
         let root = root.canonicalize().map_err(at("open", root))?;
-        let git = Git::open(&root, path)?;
-        Ok(Self { git, root, private: make_private(private)? })
+        let git = Git::open(&root, toolchain)?;
+        Ok(Self { git, root, private: make_private(private)?, umask: toolchain.umask })
     }
 
     /// The kernel releases this lock when its holder dies, so it is never stale.
@@ -81,12 +86,17 @@ enum Mode {
     File,
     Executable,
     Link,
+    /// A file over [`MAX_FILE_BYTES`]. To git it is a submodule, whose id need not name any object.
+    Oversized,
 }
 
 impl Mode {
     fn of(found: &Metadata) -> Option<Self> {
         if found.is_symlink() {
             return Some(Self::Link);
+        }
+        if found.is_file() && found.len() > MAX_FILE_BYTES {
+            return Some(Self::Oversized);
         }
         found.is_file().then(|| if found.mode() & 0o100 == 0 { Self::File } else { Self::Executable })
     }
@@ -96,6 +106,7 @@ impl Mode {
             Self::File => "100644",
             Self::Executable => "100755",
             Self::Link => "120000",
+            Self::Oversized => "160000",
         }
     }
 }
@@ -111,8 +122,4 @@ fn lstat(path: &Path) -> Result<Option<Metadata>> {
 /// The directories above a relative path, nearest first.
 fn parents(path: &Path) -> impl Iterator<Item = &Path> {
     path.ancestors().skip(1).filter(|dir| !dir.as_os_str().is_empty())
-}
-
-fn at(verb: &str, path: &Path) -> impl FnOnce(Error) -> Error {
-    move |error| Error::new(error.kind(), format!("cannot {verb} {path:?}: {error}"))
 }

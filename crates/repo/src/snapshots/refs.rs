@@ -6,11 +6,12 @@ use std::io::{Error, ErrorKind, Result};
 use super::{Snapshots, TreeId};
 
 impl Snapshots {
-    /// Keeps `tree` under a name such as `thread/3/before`, in place of any that had it.
-    /// All worktrees of a repository share the names.
-    pub fn keep(&self, name: &str, tree: &TreeId) -> Result<()> {
-        let name = full_name(name)?;
-        self.update(&[&name], &format!("update {name} {tree}^{{tree}}\n"))
+    /// Keeps trees below a name, such as a thread's id. All worktrees of a repository share the names.
+    pub fn keep(&self, owner: &str, trees: &[&TreeId]) -> Result<()> {
+        let owner = full_name(owner)?;
+        let names: Vec<_> = trees.iter().map(|tree| format!("{owner}/{tree}")).collect();
+        let script: String = names.iter().zip(trees).map(|(name, tree)| format!("update {name} {tree}\n")).collect();
+        self.update(&names.iter().map(String::as_str).collect::<Vec<_>>(), &script)
     }
 
     /// Lets go of the name `prefix` and those below it: `a` covers `a/1`, and not `ab`.

@@ -6,7 +6,7 @@ use std::io::{Error, ErrorKind, Result};
 use std::path::{Component, Path, PathBuf};
 
 use super::blobs::Blobs;
-use super::diff::Step;
+use super::diff::{Entry, Step};
 use super::{Mode, Snapshots, TreeId, at, lstat, parents, write};
 
 /// Paths are relative to the root, and sorted.
@@ -20,24 +20,32 @@ pub enum Restored {
 }
 
 impl Snapshots {
-    /// Changes the paths that differ between the two trees, if every one is now as in `from`.
-    /// Undo is `restore(after, before)` and redo the reverse. If a write fails, those before it are taken back.
-    pub fn restore(&self, from: &TreeId, to: &TreeId) -> Result<Restored> {
+    /// Changes the `wanted` paths that differ between the two trees, if every one is now as in `from`.
+    /// Undo goes from after to before, and redo the reverse. If a write fails, those before it are taken back. A path
+    /// that is already as in `to` is left, so a repeat finishes a restore that was killed.
+    pub fn restore(&self, from: &TreeId, to: &TreeId, wanted: impl Fn(&Path) -> bool) -> Result<Restored> {
         let _lock = self.lock()?;
         let mut steps = self.steps(from, to)?;
-        // A commit's tree may name submodules, which have neither side.
-        steps.retain(|step| step.from.is_some() || step.to.is_some());
+        let held = |step: &Step| step.from.iter().chain(&step.to).all(|entry| entry.mode != Mode::Oversized);
+        steps.retain(held);
         steps.iter().try_for_each(|step| check_inside(&step.path))?;
         self.spare_ignored(&mut steps, from, to)?;
+        steps.retain(|step| wanted(&step.path));
         steps.sort_by(|a, b| a.path.cmp(&b.path));
         let leaving = steps.iter().filter(|step| step.to.is_none()).map(|step| step.path.as_path()).collect();
         let mut check = Check { root: &self.root, blobs: Blobs::new(self), leaving, conflicts: BTreeSet::new() };
-        steps.iter().try_for_each(|step| check.step(step))?;
+        let mut due = vec![];
+        for step in &steps {
+            if !check.holds(&step.path, step.to.as_ref())? {
+                check.step(step)?;
+                due.push(step);
+            }
+        }
         if !check.conflicts.is_empty() {
             return Ok(Restored::Conflicts(check.conflicts.into_iter().collect()));
         }
-        write::apply(&self.root, &mut check.blobs, &steps)?;
-        Ok(Restored::Done(steps.into_iter().map(|step| step.path).collect()))
+        write::apply(self, &mut check.blobs, &due)?;
+        Ok(Restored::Done(due.into_iter().map(|step| step.path.clone()).collect()))
     }
 }
 
@@ -57,13 +65,20 @@ struct Check<'a> {
 }
 
 impl Check<'_> {
+    /// Whether `entry` is what is at `path`. Bytes are read, whatever the cache says: a mistake here would lose work.
+    fn holds(&mut self, path: &Path, entry: Option<&Entry>) -> Result<bool> {
+        Ok(match (entry, self.look(path)?.filter(|(at, _)| *at == path)) {
+            (Some(entry), Some((_, found))) if Mode::of(&found) == Some(entry.mode) => {
+                self.blobs.store(&self.root.join(path), entry.mode)? == entry.id
+            }
+            (Some(_), _) => false,
+            (None, found) => found.is_none_or(|(_, found)| found.is_dir()),
+        })
+    }
+
     fn step(&mut self, Step { path, from, .. }: &Step) -> Result<()> {
         let conflict = match (from, self.look(path)?) {
-            // The bytes are read, whatever the cache says: a mistake here would lose work.
-            (Some(entry), Some((at, found))) if at == path && Mode::of(&found) == Some(entry.mode) => {
-                (self.blobs.store(&self.root.join(path), entry.mode)? != entry.id).then_some(at)
-            }
-            (Some(_), _) => Some(path.as_path()),
+            (Some(entry), _) => (!self.holds(path, Some(entry))?).then_some(path.as_path()),
             (None, Some((_, found))) if found.is_dir() => return self.emptied(path),
             (None, found) => found.map(|(at, _)| at).filter(|at| !self.leaving.contains(at)),
         };

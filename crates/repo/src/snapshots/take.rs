@@ -9,10 +9,13 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::blobs::Blobs;
 use super::cache::{self, Cache, Key};
-use super::git::{Process, as_path, fields};
-use super::{Mode, Snapshots, TreeId, lstat};
+use super::index::{Stamp, stamp};
+use super::{MAX_FILE_BYTES, Mode, Snapshots, TreeId, lstat};
+use crate::git::{Process, as_path, fields};
 
 const FILES_PER_THREAD: usize = 1000;
+const MAX_UNTRACKED_FILES: usize = 100_000;
+const MAX_UNTRACKED_BYTES: u64 = 1 << 30;
 
 impl Snapshots {
     /// Records every tracked file, and every other that is neither ignored nor in a nested repository.
@@ -23,28 +26,46 @@ impl Snapshots {
 
     pub(super) fn take_at(&self, now: SystemTime) -> Result<TreeId> {
         let _lock = self.lock()?;
-        let list = self.git.start(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"])?;
+        let list = self.git.start(&["ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard"])?;
+        let mktree = || self.git.start(&["mktree", "-z", "--batch"]);
+        let trees = mktree()?;
         let saved = fs::read(self.private.join("cache")).unwrap_or_default();
         let cache = Cache::parse(&saved);
         let listed = list.finish(b"", u64::MAX, &[0])?;
         let own = self.private.strip_prefix(&self.root).ok().map(|dir| [dir.as_os_str().as_bytes(), b"/"].concat());
         // A nested repository is listed as a directory.
         let covered = |path: &&[u8]| !path.ends_with(b"/") && !own.as_ref().is_some_and(|own| path.starts_with(own));
-        let mut paths: Vec<_> = fields(&listed).filter(covered).collect();
+        let tagged = |only: &'static [u8]| {
+            fields(&listed).filter(move |line| line.starts_with(only)).filter_map(|line| line.get(2..)).filter(covered)
+        };
+        self.check_untracked(&tagged(b"?").collect::<Vec<_>>())?;
+        let mut paths: Vec<_> = tagged(b"").collect();
         paths.sort();
         paths.dedup();
         let files = self.stat_all(&paths, now)?;
+        let known = if cache.is_none() { self.indexed(&files).unwrap_or_default() } else { vec![] };
+        let cache = cache.unwrap_or_else(|| Cache::seeded(&known));
         // The cache may name objects that `git gc` has dropped since.
-        let cached = cache.and_then(|cache| self.build(&files, cache).ok());
-        cached.map_or_else(|| self.build(&files, Cache::default()), Ok)
+        self.build(&files, cache, trees).or_else(|_| self.build(&files, Cache::default(), mktree()?))
     }
 
-    fn stat_all<'a>(&self, paths: &[&'a [u8]], now: SystemTime) -> Result<Vec<Found<'a>>> {
+    /// Copying a data set or a build that nobody ignored would swell the repository.
+    fn check_untracked(&self, paths: &[&[u8]]) -> Result<()> {
+        let size = |path: &&[u8]| self.root.join(as_path(path)).symlink_metadata().map_or(0, |found| found.len());
+        let bytes = || paths.iter().map(size).filter(|size| *size <= MAX_FILE_BYTES).sum::<u64>();
+        if paths.len() <= MAX_UNTRACKED_FILES && bytes() <= MAX_UNTRACKED_BYTES {
+            return Ok(());
+        }
+        let limit = format!("{MAX_UNTRACKED_FILES} files or {} GiB", MAX_UNTRACKED_BYTES >> 30);
+        Err(Error::new(ErrorKind::FileTooLarge, format!("what git neither tracks nor ignores is over {limit}")))
+    }
+
+    pub(super) fn stat_all<'a>(&self, paths: &[&'a [u8]], now: SystemTime) -> Result<Vec<Found<'a>>> {
         let stat = |paths: &[&'a [u8]]| {
             let one = |&path: &&'a [u8]| match lstat(&self.root.join(as_path(path))) {
                 Ok(status) => Found::new(path, &status?, now),
                 // Storing it will report the error, unless it turns out to lie beyond a link.
-                Err(_) => Some(Found { path, mode: Mode::File, key: None }),
+                Err(_) => Some(Found { path, mode: Mode::File, key: None, stamp: Default::default() }),
             };
             paths.iter().filter_map(one).collect::<Vec<_>>()
         };
@@ -60,8 +81,7 @@ impl Snapshots {
         })
     }
 
-    fn build(&self, files: &[Found], cache: Cache) -> Result<TreeId> {
-        let trees = self.git.start(&["mktree", "-z", "--batch"])?;
+    fn build(&self, files: &[Found], cache: Cache, trees: Process) -> Result<TreeId> {
         let mut builder = Builder { repo: self, blobs: Blobs::new(self), trees, cache };
         let listing = builder.listing(files, 0)?;
         // The top is never cached: writing it checks that what it names is still there, and renews gc's grace.
@@ -71,11 +91,12 @@ impl Snapshots {
     }
 }
 
-struct Found<'a> {
-    path: &'a [u8],
-    mode: Mode,
+pub(super) struct Found<'a> {
+    pub path: &'a [u8],
+    pub mode: Mode,
     /// None if the file could change again without its status showing it.
-    key: Option<Key>,
+    pub key: Option<Key>,
+    pub stamp: Stamp,
 }
 
 impl<'a> Found<'a> {
@@ -87,7 +108,7 @@ impl<'a> Found<'a> {
         let times = [status.ctime(), status.ctime_nsec(), status.mtime(), status.mtime_nsec()].map(i64::to_le_bytes);
         let rest = [status.ino(), status.size(), status.mode().into()].map(u64::to_le_bytes);
         let key = settled.then(|| cache::key(&[times.as_flattened(), rest.as_flattened(), path].concat()));
-        Some(Self { path, mode: Mode::of(status)?, key })
+        Some(Self { path, mode: Mode::of(status)?, key, stamp: stamp(status) })
     }
 }
 
@@ -105,6 +126,7 @@ impl Builder<'_> {
         while let Some(first) = files.first() {
             let rest = &first.path[prefix..];
             let (count, name, [mode, kind], id) = match rest.iter().position(|&byte| byte == b'/') {
+                None if first.mode == Mode::Oversized => (1, rest, [first.mode.octal(), " commit "], self.blob(first)?),
                 None => (1, rest, [first.mode.octal(), " blob "], self.blob(first)?),
                 Some(slash) => {
                     let dir = &first.path[..=prefix + slash];
@@ -150,6 +172,9 @@ impl Builder<'_> {
     }
 
     fn store(&mut self, file: &Found) -> Result<Option<String>> {
+        if file.mode == Mode::Oversized {
+            return self.repo.git.line(&["hash-object", "--stdin"], format!("{:?}", file.stamp).as_bytes()).map(Some);
+        }
         match self.blobs.store(&self.repo.root.join(as_path(file.path)), file.mode) {
             // A build may have deleted it since it was listed.
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),

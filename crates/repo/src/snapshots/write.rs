@@ -7,19 +7,20 @@ use std::path::Path;
 
 use super::blobs::Blobs;
 use super::diff::{Entry, Step};
-use super::git::as_path;
-use super::{Mode, at, lstat, parents};
+use super::{Mode, Snapshots, at, lstat, parents};
+use crate::git::as_path;
 
-pub fn apply(root: &Path, blobs: &mut Blobs, steps: &[Step]) -> Result<()> {
+pub fn apply(repo: &Snapshots, blobs: &mut Blobs, steps: &[&Step]) -> Result<()> {
     // Deletions go first, to make room where a file and a directory swap.
-    let (deletions, writes): (Vec<_>, Vec<_>) = steps.iter().partition(|step| step.to.is_none());
+    let (deletions, writes): (Vec<&Step>, Vec<_>) = steps.iter().partition(|step| step.to.is_none());
     let mut done = Vec::new();
     let applied = deletions.into_iter().chain(writes).try_for_each(|step| {
-        let bits = lstat(&root.join(&step.path))?.filter(|found| found.is_file()).map(|found| found.mode() & 0o777);
-        put(root, blobs, &step.path, step.to.as_ref(), bits).map(|()| done.push((step, bits)))
+        let bits =
+            lstat(&repo.root.join(&step.path))?.filter(|found| found.is_file()).map(|found| found.mode() & 0o777);
+        put(repo, blobs, &step.path, step.to.as_ref(), bits).map(|()| done.push((step, bits)))
     });
     applied.map_err(|error| {
-        let undone = done.iter().rev().map(|(step, bits)| put(root, blobs, &step.path, step.from.as_ref(), *bits));
+        let undone = done.iter().rev().map(|(step, bits)| put(repo, blobs, &step.path, step.from.as_ref(), *bits));
         match undone.fold(Ok(()), Result::and) {
             Ok(()) => error,
             Err(second) => Error::new(error.kind(), format!("{error}; some files stay changed: {second}")),
@@ -27,9 +28,10 @@ pub fn apply(root: &Path, blobs: &mut Blobs, steps: &[Step]) -> Result<()> {
     })
 }
 
-fn put(root: &Path, blobs: &mut Blobs, path: &Path, entry: Option<&Entry>, bits: Option<u32>) -> Result<()> {
+fn put(repo: &Snapshots, blobs: &mut Blobs, path: &Path, entry: Option<&Entry>, bits: Option<u32>) -> Result<()> {
+    let root = &repo.root;
     let result = match entry {
-        Some(entry) => replace(&root.join(path), blobs, entry, bits).map_err(at("write", path)),
+        Some(entry) => replace(&root.join(path), blobs, entry, bits, repo.umask).map_err(at("write", path)),
         None => fs::remove_file(root.join(path)).map_err(at("delete", path)),
     };
     if entry.is_none() || result.is_err() {
@@ -40,9 +42,12 @@ fn put(root: &Path, blobs: &mut Blobs, path: &Path, entry: Option<&Entry>, bits:
 }
 
 /// Renames into place, so that no reader sees half a file and no hard link is written through.
-fn replace(path: &Path, blobs: &mut Blobs, entry: &Entry, bits: Option<u32>) -> Result<()> {
+fn replace(path: &Path, blobs: &mut Blobs, entry: &Entry, bits: Option<u32>, umask: u32) -> Result<()> {
     let dir = path.parent().unwrap_or(path);
-    fs::create_dir_all(dir)?;
+    for missing in dir.ancestors().take_while(|dir| !dir.exists()).collect::<Vec<_>>().into_iter().rev() {
+        fs::create_dir(missing)?;
+        fs::set_permissions(missing, Permissions::from_mode(0o777 & !umask))?;
+    }
     let mut builder = tempfile::Builder::new();
     builder.prefix(".segue-");
     let staged = if entry.mode == Mode::Link {
@@ -50,13 +55,10 @@ fn replace(path: &Path, blobs: &mut Blobs, entry: &Entry, bits: Option<u32>) -> 
         blobs.read(&entry.id, &mut target)?;
         builder.make_in(dir, |link| symlink(as_path(&target), link))?.into_temp_path()
     } else {
-        let permissions = Permissions::from_mode(permissions(entry.mode, bits.unwrap_or(0o666)));
-        let mut file = builder.permissions(permissions.clone()).tempfile_in(dir)?;
+        let mut file = builder.tempfile_in(dir)?;
         blobs.read(&entry.id, &mut file)?;
-        // The umask is for new files only.
-        if bits.is_some() {
-            file.as_file().set_permissions(permissions)?;
-        }
+        file.as_file()
+            .set_permissions(Permissions::from_mode(permissions(entry.mode, bits.unwrap_or(0o666 & !umask))))?;
         file.into_temp_path()
     };
     if lstat(path)?.is_some_and(|found| found.is_dir()) {

@@ -12,7 +12,7 @@ fn leaves_the_repository_alone_and_runs_nothing_of_its() {
     let shown = || repo.sh("git branch -a; git log --all --oneline 2>&1; git stash list; git tag");
     let at_first = (state(), shown());
     let (before, after) = repo.turn("echo 4 > file; echo x > .gitignore");
-    repo.snapshots.keep("t/1", &after).unwrap();
+    repo.snapshots.keep("t", &[&after]).unwrap();
     assert_eq!(shown(), at_first.1);
     repo.snapshots.changes(&before, &after).unwrap();
     repo.snapshots.patch(&before, &after, u64::MAX).unwrap();
@@ -26,8 +26,8 @@ fn leaves_the_repository_alone_and_runs_nothing_of_its() {
 fn kept_snapshots_of_a_linked_worktree_survive_gc_until_forgotten() {
     let repo = Repo::made_by("git init -q main; cd main; commit; git worktree add -q ../work; echo 1 > ../work/file");
     let (before, after) = repo.turn("echo 2 > file");
-    repo.snapshots.keep("a/1", &before).unwrap();
-    repo.snapshots.keep("ab/1", &after).unwrap();
+    repo.snapshots.keep("a", &[&before]).unwrap();
+    repo.snapshots.keep("ab", &[&after]).unwrap();
     repo.sh("cd ../main; git gc -q --prune=now; git fsck --strict");
     assert_eq!(repo.restore(&after, &before), Restored::Done(paths("file")));
     for _ in 0..2 {
@@ -38,9 +38,11 @@ fn kept_snapshots_of_a_linked_worktree_survive_gc_until_forgotten() {
 
 #[test]
 fn a_stale_lock_on_a_name_is_cleared() {
-    let repo = Repo::new("touch file; mkdir .git/refs/segue; touch .git/refs/segue/name.lock");
-    repo.snapshots.keep("name", &repo.take()).unwrap();
-    assert_eq!(repo.sh("git ls-tree --name-only refs/segue/name"), "file\n");
+    let repo = Repo::new("touch file");
+    let tree = repo.take();
+    repo.sh(&format!("mkdir -p .git/refs/segue/name; touch .git/refs/segue/name/{tree}.lock"));
+    repo.snapshots.keep("name", &[&tree]).unwrap();
+    assert_eq!(repo.sh(&format!("git ls-tree --name-only refs/segue/name/{tree}")), "file\n");
 }
 
 #[test]
@@ -63,4 +65,15 @@ fn changes_and_the_patch_describe_a_turn() {
     assert_eq!(repo.snapshots.patch(&before, &after, 10).unwrap_err().kind(), ErrorKind::FileTooLarge);
     fs::write(repo.temp.path().join("patch"), repo.snapshots.patch(&after, &before, u64::MAX).unwrap()).unwrap();
     assert_eq!(repo.turn("git apply ../patch").1, before);
+}
+
+#[test]
+fn the_net_change_leaves_out_what_happened_between_turns() {
+    let repo = Repo::new("echo 1 | tee twice mine swapped");
+    let first = repo.turn("echo 2 > twice; touch passing; rm swapped");
+    repo.sh("echo 2 > mine");
+    let second = repo.turn("echo 3 > twice; rm passing; mkdir swapped; touch swapped/file");
+    let (from, to) = repo.snapshots.net(&[first, second]).unwrap();
+    assert_eq!(repo.sh(&format!("git diff --name-only {from} {to}")), "swapped\nswapped/file\ntwice\n");
+    assert_eq!(repo.sh(&format!("git show {from}:twice {to}:twice")), "1\n3\n");
 }

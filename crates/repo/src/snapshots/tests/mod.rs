@@ -4,6 +4,7 @@ mod history;
 mod restore;
 mod round_trip;
 mod take;
+mod uncommitted;
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
@@ -57,7 +58,7 @@ impl Repo {
     }
 
     fn restore(&self, from: &TreeId, to: &TreeId) -> Restored {
-        self.snapshots.restore(from, to).unwrap()
+        self.snapshots.restore(from, to, |_| true).unwrap()
     }
 
     fn names(&self) -> String {
@@ -70,7 +71,12 @@ impl Repo {
 }
 
 fn open(root: &Path, private: &Path) -> Result<Snapshots> {
-    Snapshots::open(root, private, &env::var_os("PATH").unwrap())
+    Snapshots::open(root, private, &toolchain(root.parent().unwrap()))
+}
+
+fn toolchain(home: &Path) -> Toolchain {
+    let (path, home) = (env::var("PATH").unwrap(), home.to_str().unwrap().into());
+    Toolchain::find(&[("PATH".into(), path), ("HOME".into(), home)].into(), 0o027).unwrap()
 }
 
 fn sh(dir: &Path, script: &str) -> String {

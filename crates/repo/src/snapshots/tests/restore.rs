@@ -57,7 +57,7 @@ fn a_failed_write_takes_back_those_before_it() {
     let (before, after) = repo.turn("touch a; echo 2 > b; rm -r c");
     repo.sh("rm .git/objects/$(echo lost | git hash-object --stdin | sed 's,..,&/,')");
     let files = repo.files();
-    let error = repo.snapshots.restore(&after, &before).unwrap_err().to_string();
+    let error = repo.snapshots.restore(&after, &before, |_| true).unwrap_err().to_string();
     assert!(error.starts_with("cannot write \"c/file\": git no longer has"), "{error}");
     assert_eq!((repo.files(), repo.sh("ls")), (files, "a\nb\n".into()));
 }
@@ -68,6 +68,18 @@ fn a_tree_cannot_write_outside_the_worktree() {
     let tree = repo.take();
     for name in ["..", ".git"] {
         let bad = repo.sh(&format!(r"printf '40000 tree {tree}\t{name}\n' | git mktree")).trim().parse().unwrap();
-        assert_eq!(repo.snapshots.restore(&tree, &bad).unwrap_err().kind(), ErrorKind::InvalidData);
+        assert_eq!(repo.snapshots.restore(&tree, &bad, |_| true).unwrap_err().kind(), ErrorKind::InvalidData);
     }
+}
+
+#[test]
+fn a_repeat_finishes_a_restore_that_was_cut_short_and_new_files_get_the_callers_umask() {
+    let repo = Repo::new("mkdir dir; echo 1 | tee a b dir/c swapped");
+    let at_first = repo.files();
+    let (before, after) = repo.turn("echo 2 | tee a b new; rm -r dir swapped; mkdir swapped; touch swapped/file");
+    let part = |path: &Path| paths("a new swapped swapped/file").iter().any(|done| done == path);
+    assert!(matches!(repo.snapshots.restore(&after, &before, part).unwrap(), Restored::Done(_)));
+    assert_eq!((repo.restore(&after, &before), repo.files()), (Restored::Done(paths("b dir/c")), at_first));
+    let mode = |path| repo.snapshots.root.join(path).metadata().unwrap().mode() & 0o777;
+    assert_eq!([mode("dir"), mode("dir/c")], [0o750, 0o640]);
 }

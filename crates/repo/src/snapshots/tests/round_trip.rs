@@ -4,8 +4,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use super::super::git::as_path;
 use super::*;
+use crate::git::as_path;
 
 /// Few enough that paths collide, and files swap with directories.
 const NAMES: &[&[u8]] = &[

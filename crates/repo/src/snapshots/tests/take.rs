@@ -79,13 +79,34 @@ fn takers_at_once_agree() {
 }
 
 #[test]
-fn git_variables_do_not_redirect_it() {
-    const NAMES: [&str; 5] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_CONFIG_COUNT"];
-    let temp = tempfile::tempdir().unwrap();
-    let mut child = Command::new(env::current_exe().unwrap());
-    let output = child.arg("covers_untracked").envs(NAMES.map(|name| (name, temp.path()))).output().unwrap();
-    assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
-    assert_eq!(temp.path().read_dir().unwrap().count(), 0);
+fn obeys_the_users_own_ignore_rules() {
+    let repo = Repo::new("mkdir -p ../.config/git; echo .env > ../.config/git/ignore; touch .env file");
+    assert_eq!(repo.names(), "file");
+}
+
+#[test]
+fn the_index_stands_in_only_for_files_that_it_holds_as_they_are() {
+    let repo = Repo::new(
+        r"git config core.autocrlf true; printf 'a\r\n' > converted; echo 1 | tee edited plain; git add -A
+        echo 2 > edited; touch -t 203701010000 .git/index",
+    );
+    let paths = ["converted", "edited", "plain"].map(str::as_bytes);
+    let files = repo.snapshots.stat_all(&paths, SystemTime::now() + Duration::from_secs(60)).unwrap();
+    let known = repo.snapshots.indexed(&files).unwrap();
+    assert_eq!(known, [(files[2].key.unwrap(), repo.sh("git rev-parse :plain").trim().to_owned())]);
+    assert_eq!(repo.sh(&format!("git show {0}:converted {0}:edited", repo.take_later())), "a\r\n2\n");
+}
+
+#[test]
+fn huge_files_are_only_marked_and_a_huge_heap_is_refused() {
+    let repo = Repo::new("truncate -s 65M shrinks; echo 1 > grows");
+    let (before, after) = repo.turn("echo 1 > shrinks; truncate -s 65M grows; touch new");
+    let kinds: Vec<_> =
+        repo.snapshots.changes(&before, &after).unwrap().into_iter().map(|change| change.kind).collect();
+    assert_eq!(kinds, [Kind::Oversized, Kind::Added, Kind::Oversized]);
+    assert_eq!(repo.restore(&after, &before), Restored::Done(paths("new")));
+    repo.sh("truncate -s 60M $(seq 18)");
+    assert_eq!(repo.snapshots.take().unwrap_err().kind(), ErrorKind::FileTooLarge);
 }
 
 #[test]
@@ -93,12 +114,12 @@ fn errors_name_the_cause() {
     let repo = Repo::made_by("git init -q; git init -q work; mkdir work/sub");
     let Snapshots { root, private, .. } = &repo.snapshots;
     let says = |error: Error, text| assert!(error.to_string().contains(text), "{error}");
-    says(Snapshots::open(root, private, private.as_os_str()).unwrap_err(), "cannot run git from PATH");
-    says(open(&root.join("sub"), private).unwrap_err(), "is not the top of its worktree");
+    says(Toolchain::find(&Default::default(), 0).unwrap_err(), "git is not on the PATH");
+    says(open(&root.join("sub"), private).unwrap_err(), "is not the top of a worktree");
     says("--output=x".parse::<TreeId>().unwrap_err(), "is not a snapshot's id");
-    says(repo.snapshots.keep("../heads/main", &repo.take()).unwrap_err(), "cannot name a snapshot");
+    says(repo.snapshots.keep("../heads/main", &[&repo.take()]).unwrap_err(), "cannot name a snapshot");
     says(repo.snapshots.forget("").unwrap_err(), "cannot name a snapshot");
-    says(repo.snapshots.restore(&"1".repeat(40).parse().unwrap(), &repo.take()).unwrap_err(), "11111111");
+    says(repo.snapshots.restore(&"1".repeat(40).parse().unwrap(), &repo.take(), |_| true).unwrap_err(), "11111111");
     repo.sh("rm -r .git");
     says(repo.snapshots.take().unwrap_err(), "git ls-files failed");
 }

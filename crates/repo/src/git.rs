@@ -1,39 +1,79 @@
-//! Runs git so that it obeys no `GIT_*` variable of ours and starts no other program.
+//! Runs git as a caller would, except that no variable redirects it and it runs no hook.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, BufRead, BufReader, Error, ErrorKind, Read, Result, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::thread::{self, JoinHandle};
+
+use serde::{Deserialize, Serialize};
 
 const SETTINGS: [&str; 4] =
     ["core.hooksPath=/dev/null", "core.fsmonitor=", "core.logAllRefUpdates=false", "core.filesRefLockTimeout=1000"];
 const STDERR_KEPT: u64 = 4096;
 
+/// The variables that lead git to the user's configuration, and so to their own ignore rules. None holds a secret.
+const LEADS: [&str; 5] = ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
+
+/// A caller's git, in a form that may be stored.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Toolchain {
+    program: PathBuf,
+    leads: BTreeMap<String, String>,
+    pub(crate) umask: u32,
+}
+
+impl Toolchain {
+    pub fn find(env: &BTreeMap<String, String>, umask: u32) -> Result<Self> {
+        let missing = |_| Error::new(ErrorKind::NotFound, "git is not on the PATH");
+        let program = which::which_in("git", env.get("PATH"), "/").map_err(missing)?;
+        let leads = LEADS.iter().filter_map(|name| Some((name.to_string(), env.get(*name)?.clone()))).collect();
+        Ok(Self { program, leads, umask })
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Git {
-    path: OsString,
+    program: PathBuf,
+    variables: BTreeMap<OsString, OsString>,
     worktree: PathBuf,
-    /// Fixed once found, so that deleting `.git` does not send us to an enclosing repository.
-    dir: Option<PathBuf>,
+    /// The permissions of what it writes into the repository, which our own umask would make private.
+    sharing: String,
 }
 
 impl Git {
-    pub fn open(root: &Path, path: &OsStr) -> Result<Self> {
-        let git = Self { path: path.to_owned(), worktree: root.to_owned(), dir: None };
-        let top = git.locate(&["--show-toplevel"])?;
-        if top != root {
-            return Err(Error::new(
-                ErrorKind::InvalidInput,
-                format!("{root:?} is not the top of its worktree {top:?}"),
-            ));
-        }
-        Ok(Self { dir: Some(git.locate(&["--absolute-git-dir"])?), ..git })
+    /// Starts no process.
+    pub fn open(root: &Path, toolchain: &Toolchain) -> Result<Self> {
+        let own = root.join(".git").metadata();
+        let own =
+            own.map_err(|_| Error::new(ErrorKind::InvalidInput, format!("{root:?} is not the top of a worktree")))?;
+        let git = Self {
+            program: toolchain.program.clone(),
+            variables: toolchain.leads.iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            worktree: root.to_owned(),
+            sharing: format!("core.sharedRepository=0{:o}", own.mode() & 0o666 | 0o600),
+        };
+        // With a ceiling, a `.git` that has gone does not send us to an enclosing repository.
+        let git = git.with("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root)).with("GIT_WORK_TREE", root);
+        Ok(git.with("GIT_NO_LAZY_FETCH", "1").with("GIT_NO_REPLACE_OBJECTS", "1"))
     }
 
-    pub fn with_worktree(&self, worktree: &Path) -> Self {
-        Self { worktree: worktree.to_owned(), ..self.clone() }
+    pub fn with(&self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        let mut git = self.clone();
+        git.variables.insert(name.into(), value.as_ref().into());
+        git
+    }
+
+    pub fn with_worktree(&self, worktree: &Path) -> Result<Self> {
+        let git = self.with("GIT_DIR", self.locate(&["--absolute-git-dir"])?).with("GIT_WORK_TREE", worktree);
+        Ok(Self { worktree: worktree.to_owned(), ..git })
+    }
+
+    pub fn size_of(&self, path: &Path) -> u64 {
+        self.worktree.join(path).symlink_metadata().map_or(0, |found| found.len())
     }
 
     /// The path that `rev-parse` prints for a query.
@@ -46,19 +86,17 @@ impl Git {
         self.start(args)?.finish(input, u64::MAX, &[0])
     }
 
+    /// The one line that a command prints.
+    pub fn line(&self, args: &[&str], input: &[u8]) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.run(args, input)?).trim_end().to_owned())
+    }
+
     pub fn start(&self, args: &[&str]) -> Result<Process> {
-        let mut command = Command::new("git");
-        // The rest stays, because HOME leads to the user's own ignore rules.
-        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"GIT_")) {
-            command.env_remove(name);
-        }
-        command.env("PATH", &self.path).env("GIT_NO_LAZY_FETCH", "1").env("GIT_NO_REPLACE_OBJECTS", "1");
-        if let Some(dir) = &self.dir {
-            command.env("GIT_DIR", dir).env("GIT_WORK_TREE", &self.worktree);
-        }
-        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args).current_dir(&self.worktree);
+        let mut command = Command::new(&self.program);
+        command.env_clear().envs(&self.variables).current_dir(&self.worktree);
+        command.args(SETTINGS.into_iter().chain([&*self.sharing]).flat_map(|setting| ["-c", setting])).args(args);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().map_err(super::at("run git from PATH in", &self.worktree))?;
+        let mut child = command.spawn().map_err(crate::at("run git in", &self.worktree))?;
         let (stdout, mut stderr) = child.stdout.take().zip(child.stderr.take()).ok_or(ErrorKind::BrokenPipe)?;
         let name = args.first().copied().unwrap_or_default().to_owned();
         let mut process = Process { name, child, stdout: BufReader::new(stdout), stderr: None };
