@@ -127,6 +127,11 @@ impl Agent {
         )
     }
 
+    /// Whether an idle process of it may take another thread.
+    pub fn is_reusable(&self) -> bool {
+        self.config.reuse.unwrap_or(self.rules().reusable && !self.is_remote())
+    }
+
     /// Whether it can continue a session only in the directory where that began.
     pub fn sessions_stay_put(&self) -> bool {
         self.rules().sessions_stay_put

@@ -1,7 +1,5 @@
 use std::hash::Hasher;
-use std::sync::LazyLock;
 
-use regex_lite::Regex;
 use segue_model::Environment;
 use serde_json::Value;
 
@@ -82,44 +80,6 @@ pub fn digest(text: &str) -> String {
     format!("{:016x}", twox_hash::XxHash3_64::oneshot(text.as_bytes()))
 }
 
-/// Hides the values of secret variables, and anything in a well-known form of key, in text that will be logged.
-pub fn mask(text: &str, env: &Environment) -> String {
-    const SECRET_NAMES: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "AUTHORIZATION"];
-    static KEYS: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let known = r"\b(?:sk-|gh[pousr]_|github_pat_|xox[abp]-|AIza|AKIA|eyJ)[\w.-]{16,}";
-        let labelled = r#"((?i:bearer |(?:api[_-]?key|token|secret|password)["']?\s*[=:]\s*["']?))[\w.~+/=-]{12,}"#;
-        Regex::new(&format!(r"{labelled}|(://[^\s/:@]+:)[^\s/@]+(@)|{known}")).ok()
-    });
-    let mut text = text.to_owned();
-    for (name, value) in env.0.iter().filter(|(_, value)| value.len() >= 8) {
-        if text.contains(value) && SECRET_NAMES.iter().any(|word| name.to_uppercase().contains(word)) {
-            text = text.replace(value, "***");
-        }
-    }
-    for server in crate::mcp::servers(env) {
-        for value in server["secrets"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-            .filter(|value| value.len() >= 8)
-        {
-            text = text.replace(value, "***");
-        }
-    }
-    KEYS.as_ref().map_or(text.clone(), |keys| keys.replace_all(&text, "$1$2***$3").into_owned())
-}
-
-/// [`mask`] for every string in a value.
-pub fn masked(value: Value, env: &Environment) -> Value {
-    match value {
-        Value::String(text) if text.len() > "end_turn".len() => mask(&text, env).into(),
-        Value::Array(items) => items.into_iter().map(|item| masked(item, env)).collect(),
-        Value::Object(fields) => fields.into_iter().map(|(name, value)| (name, masked(value, env))).collect(),
-        other => other,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -133,12 +93,5 @@ mod tests {
         let plain = fingerprint(&env(&[("A", "1")]));
         assert_eq!(fingerprint(&env(&[("A", "1"), ("SHLVL", "3"), ("TRACEPARENT", "x")])), plain);
         assert_ne!(fingerprint(&env(&[("A", "2")])), plain);
-    }
-
-    #[test]
-    fn secrets_are_masked_and_the_rest_is_kept() {
-        let text = "hunter2hunter2 in /home/me: sk-ant-0123456789abcdef0123, Bearer abcdefghijklmnop, pg://me:pw@db";
-        let masked = mask(text, &env(&[("my_token", "hunter2hunter2"), ("HOME", "/home/me")]));
-        assert_eq!(masked, "*** in /home/me: ***, Bearer ***, pg://me:***@db");
     }
 }

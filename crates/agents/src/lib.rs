@@ -15,6 +15,7 @@ mod options;
 mod patch;
 mod preset;
 mod reset;
+mod secrets;
 mod session;
 mod tokens;
 
@@ -22,8 +23,9 @@ pub use agent::{Agent, Attempt, TOKEN_VARIABLE};
 pub use answers::Lesson;
 pub use calls::{Intent, Wish};
 pub use catalog::Catalog;
-pub use environment::{fingerprint, mask, masked};
+pub use environment::{digest, fingerprint};
 pub use mcp::reveal;
 pub use patch::unified_diff;
 pub use preset::settings_paths;
+pub use secrets::{Masker, mask, masked};
 pub use session::{Exit, Out, Place, Purpose, Session, Signal, Steering, TRACE_KEYS, Wanted};

@@ -78,6 +78,8 @@ pub struct Preset {
     pub usage: Counting,
     /// Started in another directory, it loads a session without complaint and remembers nothing of it.
     pub sessions_stay_put: bool,
+    /// One process can serve one session after another, and keeps them apart.
+    pub reusable: bool,
     /// A prompt that comes sooner than this after a cancel is cancelled too.
     pub rest_after_cancel: Span,
     pub failure: FailureRules,

@@ -3,6 +3,7 @@
 //! It does no I/O, and all of it is stored with each commit, so that the next daemon goes on from the same point.
 
 mod configuring;
+mod handover;
 mod opening;
 mod requests;
 mod steering;
@@ -63,6 +64,9 @@ pub enum Signal {
     Withdrawn(RequestId),
     /// A tool call changed something and never asked.
     Unasked(Box<Wish>),
+    Titled(String),
+    /// One page of the answer to `session/list`.
+    Listed(Value),
 }
 
 impl Signal {
@@ -79,6 +83,12 @@ pub enum Purpose {
     Probe,
     /// It stops after `initialize`.
     Introduction,
+    /// It lists the agent's sessions, and opens none.
+    List,
+    /// It loads the previous session, and keeps the replay.
+    Adopt,
+    /// It has the agent copy the previous session.
+    Fork,
 }
 
 /// Where a session works, and what it continues.
@@ -95,6 +105,8 @@ pub struct Place {
     pub moved_within_root: bool,
     /// Instructions, until the agent has them.
     pub system: Option<String>,
+    /// Whether a list is of the sessions in `cwd` alone.
+    pub only_here: bool,
 }
 
 /// What a turn asks of the session.
@@ -178,6 +190,17 @@ pub struct Session {
     /// Whether it was prompted in this process. Until then, all that it says is a greeting or a replay.
     prompted: bool,
     reopened: bool,
+    /// The leg that it was last prompted for.
+    leg: u32,
+    /// The conversation began with the user's own words, so the agent's title for it means something.
+    titles: bool,
+    reusable: bool,
+    /// The process was started for something else, so a fresh one is worth a try if it fails before the prompt.
+    handed_over: bool,
+    /// It is the session of the thread that the process came from, whatever its id.
+    lent: bool,
+    /// The sessions that this process served before, each with its last leg.
+    former: Vec<(String, u32)>,
     /// What the log is told about the session once it is prompted. Until then it is not the thread's.
     announcements: Vec<Event>,
     /// Instructions that a loaded session should have, in case it turns out blank.
@@ -212,9 +235,15 @@ pub struct Session {
 
 impl Session {
     pub fn start(agent: &Agent, attempt: Attempt, place: Place, wanted: Wanted, out: &mut Out) -> Result<Self> {
+        let mut session = Self::new(agent, attempt, place, wanted, out.now)?;
+        session.initialize(out);
+        Ok(session)
+    }
+
+    fn new(agent: &Agent, attempt: Attempt, place: Place, wanted: Wanted, now: Millis) -> Result<Self> {
         let (config, answers) = (&agent.config, agent.answers());
         let highest = if answers.declines_v2 && place.purpose != Purpose::Probe { Version::V1 } else { Version::V2 };
-        let mut session = Self {
+        Ok(Self {
             agent: agent.name.clone(),
             preset: agent.preset.map(|preset| preset.id.clone()),
             guessed: !agent.preset_chosen,
@@ -239,6 +268,12 @@ impl Session {
             id: None,
             prompted: false,
             reopened: false,
+            leg: 0,
+            titles: false,
+            reusable: agent.is_reusable(),
+            handed_over: false,
+            lent: false,
+            former: vec![],
             announcements: vec![],
             held_instructions: None,
             banner: None,
@@ -261,10 +296,8 @@ impl Session {
             resets: None,
             busy_wait: 0,
             diagnostics: 0,
-            heard: out.now,
-        };
-        session.initialize(out);
-        Ok(session)
+            heard: now,
+        })
     }
 
     fn rules(&self) -> &'static Preset {
@@ -291,6 +324,14 @@ impl Session {
 
     pub fn version(&self) -> Version {
         self.version
+    }
+
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    pub fn slash_commands(&self) -> &[String] {
+        self.slash_commands.as_deref().unwrap_or_default()
     }
 
     /// What the session is waiting for, while it is not yet ready for a prompt.
@@ -396,6 +437,7 @@ impl Session {
         }
         match frame {
             Frame::Noise(text) => self.diagnostic(text, out),
+            Frame::Message(Message::Update { session, .. }) if self.is_former(session.as_deref()) => {}
             Frame::Message(Message::Update { session, update }) => {
                 return self.update(session.as_deref(), &update, out);
             }

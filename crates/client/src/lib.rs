@@ -93,6 +93,10 @@ impl Client {
         self.json(&Call::get(&format!("/api/threads/{}/turns/{turn}", thread.id), ())?).await
     }
 
+    pub async fn search(&mut self, query: &segue_model::SearchQuery) -> Result<Vec<segue_model::Hit>> {
+        self.json(&Call::get("/api/search", query)?).await
+    }
+
     /// The cursor after which only events to come lie.
     pub async fn cursor(&mut self) -> Result<u64> {
         Ok(self.json::<segue_model::DaemonStatus>(&Call::get("/api/daemon", ())?).await?.cursor)

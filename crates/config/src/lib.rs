@@ -61,6 +61,8 @@ pub struct Limits {
     pub idle_timeout: Span,
     pub startup_timeout: Span,
     pub silence_notice: Span,
+    /// How long a turn waits for each of its two snapshots. With zero, it takes none.
+    pub snapshot_timeout: Span,
 }
 
 impl Default for Limits {
@@ -70,6 +72,7 @@ impl Default for Limits {
             idle_timeout: Span(300_000),
             startup_timeout: Span(120_000),
             silence_notice: Span(60_000),
+            snapshot_timeout: Span(15_000),
         }
     }
 }
@@ -99,6 +102,8 @@ pub struct AgentConfig {
     pub offer: Option<Vec<Offer>>,
     /// How long to go on listening after the reply, for an agent whose last words come late.
     pub settle: Option<Span>,
+    /// Whether an idle process may take another thread, in place of what the preset says.
+    pub reuse: Option<bool>,
 }
 
 /// A program by itself, which gets the preset's arguments, or a whole command.

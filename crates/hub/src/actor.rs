@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use segue_model::{Answer, Environment, Error, Event, HOME_STREAM, QueueChange, Result};
+use segue_model::{Answer, Environment, Error, Event, HOME_STREAM, QueueChange, Result, Undo};
 use segue_store::{Checkpoint, Commit};
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
 
 use crate::links::{self, Links};
-use crate::machine::{Environments, Machine, Submission};
-use crate::{Hub, NOTHING, now, unavailable};
+use crate::machine::{Environments, Fit, Loan, Machine, Occasion, Submission, is_spare};
+use crate::snapshots::Taken;
+use crate::{Hub, NOTHING, blocking, now, unavailable};
 
 /// How many reports go into one commit at most.
 const BATCH: usize = 32;
@@ -28,12 +30,17 @@ pub enum Message {
     },
     /// There are too many idle agents.
     Dismiss,
+    /// Another thread could use the idle agent.
+    Lend(Box<Fit>, oneshot::Sender<Loan>),
     Halt,
 }
 
 pub enum Task {
     Prompt(Box<Submission>),
+    Warm(Box<Submission>),
     Wake(Environment),
+    Undo(Undo),
+    Rename { name: Option<String>, title: Option<String> },
     Cancel(Option<u32>),
     Answer(String, Answer),
     Queue(Option<QueueChange>),
@@ -55,14 +62,37 @@ struct Actor {
     closing: Vec<Reply>,
     /// The id of a command to remove the thread.
     removal: Option<String>,
-    idle: bool,
+    /// The keeper that the hub knows to be idle.
+    idle: Option<String>,
+    /// The snapshot that is being taken, with what the machine calls it.
+    snapshot: Option<(Occasion, JoinHandle<Result<Taken>>)>,
+    /// An agent that goes to another thread after the next commit.
+    lent: Option<(oneshot::Sender<Loan>, Loan)>,
+    /// The keeper of one that came from another thread, and that no commit names yet.
+    borrowed: Option<String>,
+}
+
+/// Runs a thread's task. If a bug makes it panic, its turns end as `interrupted` instead of never.
+pub async fn supervise(hub: Arc<Hub>, thread: String, inbox: mpsc::Receiver<Message>) {
+    if tokio::spawn(run(hub.clone(), thread.clone(), inbox)).await.is_err_and(|error| error.is_panic()) {
+        for keeper in links::keepers_of(&hub, &thread).unwrap_or_default() {
+            links::end_keeper(keeper).await;
+        }
+        let (unreadable, again) =
+            ("", hub.store.checkpoint(&thread).is_ok_and(|saved| saved.is_some_and(|saved| saved.is_empty())));
+        let commit = Commit { stream: &thread, checkpoint: Checkpoint::Save(unreadable), ..Commit::default() };
+        match !again && !is_spare(&thread) && hub.store.commit(commit).is_ok() {
+            true => hub.wake(&thread),
+            false => hub.store.interrupt(Some(&thread), &Error::internal("the thread's task failed")),
+        }
+    }
 }
 
 /// Serves a thread until it has nothing left to do.
 ///
 /// When a commit fails, as on a full disk, all since the last one is dropped and the thread is taken over afresh, just
 /// as after a crash. Its keepers hold the output meanwhile.
-pub async fn run(hub: Arc<Hub>, thread: String, mut inbox: mpsc::Receiver<Message>) {
+async fn run(hub: Arc<Hub>, thread: String, mut inbox: mpsc::Receiver<Message>) {
     let (mut envs, mut first, mut halted) = (Environments::new(), None, false);
     loop {
         let error = match Machine::load(hub.clone(), &thread) {
@@ -77,6 +107,9 @@ pub async fn run(hub: Arc<Hub>, thread: String, mut inbox: mpsc::Receiver<Messag
                     .map(|(reply, _)| reply)
                     .chain(actor.closing)
                     .for_each(|reply| drop(reply.send(Err(error.clone()))));
+                if let Some(keeper) = actor.borrowed {
+                    links::end_keeper(hub.keeper(&keeper)).await;
+                }
                 (envs, halted) = (actor.machine.envs, actor.machine.halted);
                 error
             }
@@ -103,24 +136,31 @@ pub async fn run(hub: Arc<Hub>, thread: String, mut inbox: mpsc::Receiver<Messag
 impl Actor {
     fn new(hub: Arc<Hub>, machine: Machine) -> Self {
         let (links, saved) = (Links::new(hub.clone()), hub.store.checkpoint(&machine.thread.id).ok().flatten());
-        Self { hub, machine, links, saved, result: None, owed: vec![], closing: vec![], removal: None, idle: false }
+        let (result, owed, closing, removal, idle, snapshot, lent, borrowed) = Default::default();
+        Self { hub, machine, links, saved, result, owed, closing, removal, idle, snapshot, lent, borrowed }
     }
 
     async fn serve(&mut self, first: &mut Option<Message>, inbox: &mut mpsc::Receiver<Message>) -> Result<()> {
         self.links.reattach(&mut self.machine).await;
         // The command that woke the thread may bring the environment that its queue is about to miss.
         if let Some(message) = first.take().or_else(|| inbox.try_recv().ok()) {
-            self.receive(message);
+            self.receive(message).await;
         }
         loop {
             self.machine.advance();
             self.links.stash(&self.machine).await?;
             self.commit()?;
+            self.hand_over();
+            self.attend_to_snapshot();
             if self.links.reconcile(&mut self.machine).await? || self.machine.write_files() {
                 continue;
             }
             if self.settle(inbox)? {
                 return Ok(());
+            }
+            if let Some(fit) = self.machine.wish.take() {
+                self.borrow(&fit).await;
+                continue;
             }
             let pause = self
                 .machine
@@ -128,7 +168,11 @@ impl Actor {
                 .map(|due| Duration::from_millis(due.saturating_sub(now()).min(LONGEST_SLEEP_MS)));
             tokio::select! {
                 biased;
-                Some(message) = inbox.recv() => self.receive(message),
+                Some(message) = inbox.recv() => self.receive(message).await,
+                taken = async { if let Some((_, task)) = &mut self.snapshot { task.await } else { std::future::pending().await } } => {
+                    (self.snapshot, self.machine.now) = (None, now());
+                    self.machine.snapshot_taken(taken.unwrap_or_else(|error| Err(Error::internal(error))));
+                }
                 Some(input) = self.links.inputs.recv() => {
                     self.machine.now = now();
                     let more: Vec<_> = std::iter::from_fn(|| self.links.inputs.try_recv().ok()).take(BATCH).collect();
@@ -141,12 +185,57 @@ impl Actor {
         }
     }
 
-    fn receive(&mut self, message: Message) {
+    fn hand_over(&mut self) {
+        self.borrowed = None;
+        let Some((borrower, loan)) = self.lent.take() else { return };
+        self.links.detach(loan.keeper());
+        if let Err(unwanted) = borrower.send(loan) {
+            tokio::spawn(links::end_keeper(self.hub.keeper(unwanted.keeper())));
+        }
+    }
+
+    async fn borrow(&mut self, fit: &Fit) {
+        let loan = self.hub.borrow(&self.machine.thread.id, fit).await;
+        self.borrowed = loan.as_ref().map(|loan| loan.keeper().to_owned());
+        self.machine.now = now();
+        self.machine.borrow(fit, loan);
+        if let Some(keeper) = &self.borrowed
+            && self.links.attach(keeper).await.is_none()
+        {
+            self.machine.retire_agent(0);
+        }
+    }
+
+    fn attend_to_snapshot(&mut self) {
+        let awaited = self.machine.awaited_snapshot();
+        if awaited != self.snapshot.as_ref().map(|(which, _)| *which) {
+            let take = |which| Some((which, tokio::spawn(self.hub.clone().take_snapshot(self.machine.shot()?))));
+            self.snapshot = awaited.and_then(take);
+        }
+    }
+
+    async fn undo(&mut self, undo: Undo) -> Result<(String, bool)> {
+        let machine = &mut self.machine;
+        if machine.state.has_work() || (machine.state.agent.is_some() && !machine.is_idle()) {
+            let error = Error::usage(format!("thread {} is still working", machine.thread.id));
+            return Err(error.hint("Wait for it with `segue wait`, or stop it with `segue cancel`."));
+        }
+        let (hub, thread) = (self.hub.clone(), machine.thread_now());
+        let (undid, event) = blocking(move || hub.undo(&thread, &undo)).await?;
+        machine.now = now();
+        event.into_iter().for_each(|event| machine.drafts.push_in(Some(undid.turn), segue_model::Actor::User, event));
+        Ok((serde_json::to_string(&undid)?, undid.done))
+    }
+
+    async fn receive(&mut self, message: Message) {
         self.machine.now = now();
         match message {
             Message::Dismiss => {
                 self.machine.dismiss_if_idle();
-                self.idle = false;
+                self.idle = None;
+            }
+            Message::Lend(fit, borrower) => {
+                self.lent = self.machine.lend(&fit).map(|loan| (borrower, loan));
             }
             Message::Halt => self.machine.halt(),
             Message::Command { id, task: task @ (Task::Close | Task::Remove), reply } => {
@@ -157,14 +246,14 @@ impl Actor {
                 }
                 self.closing.push(reply);
             }
-            Message::Command { id, task, reply } => match self.execute(id, task) {
+            Message::Command { id, task, reply } => match self.execute(id, task).await {
                 Ok(result) => self.owed.push((reply, result)),
                 Err(error) => drop(reply.send(Err(error))),
             },
         }
     }
 
-    fn execute(&mut self, id: String, task: Task) -> Result<String> {
+    async fn execute(&mut self, id: String, task: Task) -> Result<String> {
         if let Task::Wake(env) = &task {
             self.machine.supply(env);
         }
@@ -180,6 +269,16 @@ impl Actor {
             Task::Prompt(submission) if submission.prompt.steer => {
                 serde_json::to_string(&self.machine.steer(*submission)?)?
             }
+            Task::Warm(submission) => return Ok(serde_json::to_string(&self.machine.warm(*submission))?),
+            Task::Undo(undo) => match self.undo(undo).await? {
+                (undecided, false) => return Ok(undecided),
+                (result, true) => result,
+            },
+            Task::Rename { name, title } => {
+                self.hub.check_rename(&self.machine.thread, name.as_deref(), title.as_deref())?;
+                self.machine.drafts.push_in(None, segue_model::Actor::User, Event::Renamed { name, title });
+                NOTHING.into()
+            }
             Task::Queue(None) => return Ok(serde_json::to_string(&self.machine.waiting()?)?),
             Task::Queue(Some(change)) => serde_json::to_string(&self.machine.change_queue(change)?)?,
             Task::Prompt(submission) => serde_json::to_string(&self.machine.enqueue(*submission)?)?,
@@ -194,6 +293,10 @@ impl Actor {
 
     fn commit(&mut self) -> Result<()> {
         let machine = &mut self.machine;
+        if is_spare(&machine.thread.id) {
+            machine.committed();
+            return Ok(());
+        }
         let state = (!machine.state.is_empty()).then(|| serde_json::to_string(&machine.state)).transpose()?;
         if state == self.saved && machine.drafts.is_empty() && self.result.is_none() {
             return Ok(());
@@ -215,11 +318,13 @@ impl Actor {
     fn settle(&mut self, inbox: &mpsc::Receiver<Message>) -> Result<bool> {
         let (state, id) = (&self.machine.state, &self.machine.thread.id);
         self.owed.drain(..).for_each(|(reply, result)| drop(reply.send(Ok(result))));
-        if self.idle != self.machine.is_idle() {
-            self.idle = !self.idle;
-            self.hub.set_idle(id, self.idle.then_some(state.limits.idle_agents));
+        // A process may be replaced with no moment in which the thread is busy.
+        let idle = state.agent.as_ref().filter(|_| self.machine.is_idle()).map(|agent| &agent.process.keeper);
+        if self.idle.as_ref() != idle {
+            self.idle = idle.cloned();
+            self.hub.set_idle(id, idle.map(|_| state.limits.idle_agents), self.machine.offer());
         }
-        if !state.leaving.is_empty() {
+        if !state.leaving.is_empty() || self.snapshot.is_some() || self.machine.wish.is_some() {
             return Ok(false);
         }
         let removal = self.removal.take();

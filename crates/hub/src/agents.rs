@@ -15,7 +15,7 @@ use crate::trial::Trial;
 use crate::{Hub, lock, now};
 
 /// Agents take hundreds of megabytes each.
-const SIDE_BY_SIDE: usize = 6;
+pub const SIDE_BY_SIDE: usize = 6;
 
 fn only_path(path: &str) -> Environment {
     Environment([("PATH".into(), path.into())].into())
@@ -92,21 +92,39 @@ impl Hub {
             names = known.into_iter().filter(|agent| !refresh || due(agent)).map(|agent| agent.name).collect();
             Ok::<_, Error>(())
         })?;
-        let (shared, room) =
-            (Arc::new((config, caller)), Arc::new(Semaphore::new(if refresh { 1 } else { SIDE_BY_SIDE })));
-        let check = |name: String| {
-            let (hub, shared, room, errand) = (self.clone(), shared.clone(), room.clone(), self.errand());
-            tokio::spawn(async move {
-                let (_errand, _place) = (errand, room.acquire().await);
-                hub.check(name, &shared.0, &shared.1).await
-            })
-        };
-        let running: Vec<_> = names.into_iter().map(check).collect();
+        let shared = Arc::new((config, caller));
+        let running = self.side_by_side(names, if refresh { 1 } else { SIDE_BY_SIDE }, move |hub, name| {
+            let shared = shared.clone();
+            async move { hub.check(name, &shared.0, &shared.1).await }
+        });
         let mut checkups = vec![];
         for checkup in running.into_iter().filter(|_| !refresh) {
             checkups.push(checkup.await.map_err(Error::internal)?);
         }
         Ok(checkups)
+    }
+
+    /// Starts one errand for each agent, of which `at_once` run at a time.
+    pub(crate) fn side_by_side<F: Future<Output: Send> + Send + 'static>(
+        self: &Arc<Self>,
+        agents: Vec<String>,
+        at_once: usize,
+        work: impl Fn(Arc<Self>, String) -> F,
+    ) -> Vec<tokio::task::JoinHandle<F::Output>> {
+        let room = Arc::new(Semaphore::new(at_once));
+        let start = |agent| {
+            let (work, room, errand) = (work(self.clone(), agent), room.clone(), self.errand());
+            tokio::spawn(async move {
+                let (_errand, _place) = (errand, room.acquire().await);
+                work.await
+            })
+        };
+        agents.into_iter().map(start).collect()
+    }
+
+    /// Where an agent is started when it is not to work.
+    pub(crate) fn probe_dir(&self) -> std::path::PathBuf {
+        self.home.dir.join("probe")
     }
 
     async fn check(self: &Arc<Self>, name: String, config: &Config, caller: &Caller) -> Checkup {

@@ -1,17 +1,25 @@
 //! The daemon's core: one task per live thread, behind one set of commands and queries.
 
 mod actor;
+mod adoption;
 mod agents;
 mod briefs;
+mod bundles;
+mod chores;
 mod files;
+mod forks;
+mod history;
 mod links;
 mod machine;
+mod names;
 mod queries;
 mod registry;
 mod settings;
+mod snapshots;
 mod spans;
 mod state;
 mod trial;
+mod undo;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -38,7 +46,10 @@ pub struct Hub {
     registry: Registry,
     /// Held while a thread is being found or made, and while the configuration is being changed.
     naming: Mutex<()>,
+    /// Set when the daemon begins to end its agents, and when it is to exit.
+    halting: watch::Sender<bool>,
     leaving: watch::Sender<bool>,
+    chores: chores::Chores,
     /// Each piece of work outside a thread holds a receiver of this.
     errands: watch::Sender<()>,
     /// The agents whose models this daemon has set out to refresh.
@@ -49,9 +60,9 @@ impl Hub {
     /// Opens the log and takes over the threads that an earlier daemon left running.
     pub fn open(home: Home, binary: PathBuf) -> Result<Arc<Self>> {
         let store = Arc::new(Store::open(&home.data_dir())?);
-        let (registry, leaving) = (Registry::default(), watch::Sender::new(false));
-        let (naming, errands, refreshed) = Default::default();
-        let hub = Arc::new(Self { home, binary, store, registry, naming, leaving, errands, refreshed });
+        let (registry, naming, halting, leaving, chores, errands, refreshed) = Default::default();
+        let hub =
+            Arc::new(Self { home, binary, store, registry, naming, halting, leaving, chores, errands, refreshed });
         let threads = hub.store.checkpointed()?;
         links::end_strays(&hub, &threads)?;
         threads.iter().for_each(|thread| hub.wake(thread));
@@ -76,7 +87,37 @@ impl Hub {
             Command::Cancel { thread, turn } => (thread, Task::Cancel(turn)),
             Command::Queue { thread, change } => (thread, Task::Queue(change)),
             Command::Close { thread } => (thread, Task::Close),
-            Command::Remove { thread } => (thread, Task::Remove),
+            Command::Warm(prompt) => self.place_warming(*prompt)?,
+            Command::Remove { thread, env } => {
+                let (hub, roots) = (self.clone(), self.snapshot_roots(&self.existing(&thread)?)?);
+                let reply = self.tell(&thread, id, Task::Remove).await?;
+                return blocking(move || {
+                    hub.forget_snapshots(&thread, &roots, &env);
+                    Ok(reply)
+                })
+                .await;
+            }
+            Command::Rename { thread, name, title } => (thread, Task::Rename { name, title }),
+            Command::Undo(undo) => (undo.thread.clone(), Task::Undo(undo)),
+            Command::Diff { thread, turn, without_patch, env } => {
+                return self.aside(move |hub| hub.diff(&thread, turn, without_patch, &env)).await;
+            }
+            Command::Fork { thread, turn, name, caller } => {
+                return self.welcome(&self.fork(id, &thread, turn, name, &caller).await?);
+            }
+            Command::Sessions { here, caller } => {
+                return Ok(serde_json::to_string(&self.own_sessions(None, here, &caller).await?)?);
+            }
+            Command::Adopt { session, name, caller } => {
+                return self.welcome(&self.adopt(id, session.as_deref(), name, &caller).await?);
+            }
+            Command::Export { thread, file, markdown, env } => {
+                return self.aside(move |hub| hub.export(&thread, &file, markdown, &env)).await;
+            }
+            Command::Import { file, name, caller } => {
+                return self.aside(move |hub| hub.import(&id, &file, name, &caller)).await;
+            }
+            Command::BundledPatch { file } => return self.aside(move |hub| hub.bundled_patch(&file)).await,
             Command::Answer { ask, answer } => (self.ask(&ask)?.thread, Task::Answer(ask, answer)),
             Command::Wire { thread } => (thread, Task::Wire),
             Command::AddAgent(agent) => return self.add_agent(&id, *agent),
@@ -97,7 +138,26 @@ impl Hub {
                 return Ok(NOTHING.into());
             }
         };
+        if machine::is_spare(&thread) && !matches!(task, Task::Warm(_)) {
+            self.existing(&thread)?;
+        }
         self.tell(&thread, id, task).await
+    }
+
+    /// Does slow work off the daemon's own thread, and returns its result as JSON.
+    async fn aside<T: serde::Serialize>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<String> {
+        let (hub, _errand) = (self.clone(), self.errand());
+        blocking(move || Ok(serde_json::to_string(&work(&hub)?)?)).await
+    }
+
+    /// The reply that introduces a thread which came with a history.
+    fn welcome(self: &Arc<Self>, thread: &str) -> Result<String> {
+        let thread = self.existing(thread)?;
+        self.tidy_after(&thread.id, thread.turns);
+        Ok(serde_json::to_string(&thread)?)
     }
 
     /// Completes when a command has told the daemon to exit.
@@ -165,6 +225,10 @@ impl Hub {
 
 fn unavailable() -> Error {
     Error::new(ErrorKind::Unavailable, "the daemon is stopping")
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
 }
 
 fn now() -> Millis {

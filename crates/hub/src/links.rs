@@ -11,7 +11,7 @@ use segue_keeper::{Address, Exit, Launch, Order, Orders, Report, Reports, Stream
 use segue_model::{Environment, Result};
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 
 use crate::Hub;
 use crate::files::USUAL_UMASK;
@@ -44,6 +44,7 @@ pub struct Links {
 /// What one keeper has been told.
 struct Link {
     orders: Orders,
+    reader: AbortHandle,
     started: bool,
     written: u64,
     confirmed: u64,
@@ -91,24 +92,30 @@ impl Links {
         }
     }
 
+    /// Takes over the keeper of an agent that was another thread's. It sends again all that it retains.
+    pub async fn attach(&mut self, keeper: &str) -> Option<()> {
+        let (orders, mut reports) = segue_keeper::connect(&self.hub.keeper(keeper)).await.ok()?;
+        let Report::Hello { started, .. } = reports.next().await? else { return None };
+        self.adopt(keeper, orders, reports, started);
+        Some(())
+    }
+
+    /// Hangs up on a keeper, and leaves it running.
+    pub fn detach(&mut self, keeper: &str) {
+        self.links.remove(keeper).into_iter().for_each(|link| link.reader.abort());
+    }
+
     fn adopt(&mut self, keeper: &str, orders: Orders, mut reports: Reports, started: bool) {
-        let link = Link {
-            orders,
-            started,
-            written: 0,
-            confirmed: 0,
-            stashed: BTreeSet::new(),
-            killed: false,
-            released: false,
-        };
-        self.links.insert(keeper.to_owned(), link);
-        let (keeper, sender) = (Arc::<str>::from(keeper), self.sender.clone());
-        self.tasks.spawn(async move {
+        let (name, sender) = (Arc::<str>::from(keeper), self.sender.clone());
+        let reader = self.tasks.spawn(async move {
             while let Some(report) = reports.next().await {
-                let _ = sender.send((keeper.clone(), Input::Report(report))).await;
+                let _ = sender.send((name.clone(), Input::Report(report))).await;
             }
-            let _ = sender.send((keeper, Input::Disconnected)).await;
+            let _ = sender.send((name, Input::Disconnected)).await;
         });
+        let (written, confirmed, stashed, killed, released) = Default::default();
+        self.links
+            .insert(keeper.to_owned(), Link { orders, reader, started, written, confirmed, stashed, killed, released });
     }
 
     pub fn apply(&mut self, keeper: &str, input: Input, machine: &mut Machine) {

@@ -5,8 +5,11 @@ mod agent;
 mod asks;
 mod callbacks;
 mod handoff;
+mod lending;
+mod placing;
 mod queue;
 mod sending;
+mod snapshots;
 mod terminals;
 mod traffic;
 mod turn;
@@ -14,6 +17,7 @@ mod turn;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use lending::{Fit, Loan, Offer};
 pub use queue::Submission;
 use segue_acp::{Framer, RequestId, RpcError};
 use segue_agents::{Lesson, Out, Session};
@@ -21,12 +25,21 @@ use segue_keeper::Report;
 use segue_model::{Drafts, Ending, Environment, Error, Event, Millis, Outcome, Result, ThreadInfo};
 use serde_json::Value;
 use serde_json::value::RawValue;
+pub use snapshots::Occasion;
 pub use traffic::file as traffic_file;
 
 use crate::state::{EnvKey, State};
 use crate::{Hub, now};
 
 pub type Environments = BTreeMap<EnvKey, Environment>;
+
+/// How the id of a spare begins. That is an agent which was started for a thread that does not exist yet. It has a
+/// machine like a thread's, of which nothing is stored.
+pub const SPARE: &str = "spare:";
+
+pub fn is_spare(id: &str) -> bool {
+    id.starts_with(SPARE)
+}
 
 pub struct Machine {
     hub: Arc<Hub>,
@@ -45,6 +58,12 @@ pub struct Machine {
     lessons: Vec<Lesson>,
     /// A turn that has ended since the last commit.
     ended: Option<u32>,
+    /// An agent that is to be started ahead of its prompt.
+    warming: Option<placing::Order>,
+    /// What it would take from another thread, if one has it idle.
+    pub wish: Option<Fit>,
+    /// It has asked for that, and does not ask again for this process.
+    has_wished: bool,
     /// Turns whose spans are to be exported once their ends are committed.
     traced: Vec<(u32, crate::spans::Trace, Environment)>,
 
@@ -64,13 +83,15 @@ struct Wire {
 
 impl Machine {
     pub fn load(hub: Arc<Hub>, id: &str) -> Result<Self> {
-        let thread = hub.store.thread(id)?.ok_or_else(|| Error::not_found(format!("there is no thread `{id}`")))?;
+        let spare = is_spare(id).then(|| ThreadInfo { id: id.into(), ..ThreadInfo::default() });
+        let thread =
+            hub.store.thread(id)?.or(spare).ok_or_else(|| Error::not_found(format!("there is no thread `{id}`")))?;
         let saved = hub.store.checkpoint(id)?.map(|saved| serde_json::from_str::<State>(&saved));
         let unreadable = matches!(saved, Some(Err(_)));
-        let state = saved.and_then(|saved| saved.ok()).unwrap_or_default();
+        let state: State = saved.and_then(|saved| saved.ok()).unwrap_or_default();
         let wire = Wire { received: state.agent.as_ref().map_or(0, |agent| agent.process.offset), ..Wire::default() };
         let mut drafts = Drafts::default();
-        drafts.turn = state.turn.as_ref().map(|turn| turn.job.turn);
+        drafts.turn = state.running().map(|job| job.turn);
         let (envs, screens, lessons, traced) = Default::default();
         let mut machine = Self {
             hub,
@@ -82,6 +103,9 @@ impl Machine {
             halted: false,
             fresh_prompt: None,
             ended: None,
+            warming: None,
+            wish: None,
+            has_wished: false,
             wire,
             lessons,
             traced,
@@ -93,7 +117,7 @@ impl Machine {
         Ok(machine)
     }
 
-    /// Closes all that was open under a state that this version cannot read, as after a downgrade.
+    /// Closes all that was open under a state that this version cannot read, as after a downgrade or a panic.
     fn write_off(&mut self) -> Result<()> {
         let store = &self.hub.store;
         for open in store.asks()?.into_iter().filter(|open| open.thread == self.thread.id) {
@@ -101,7 +125,7 @@ impl Machine {
         }
         for turn in 1..=self.thread.turns {
             if store.turn(&self.thread.id, turn)?.is_some_and(|turn| turn.last.is_none()) {
-                let ending = Ending::because(Outcome::Interrupted, "another version of Segue was running it");
+                let ending = Ending::because(Outcome::Interrupted, "Segue lost track of it, as after a downgrade");
                 self.drafts.push_in(Some(turn), segue_model::Actor::Segue, Event::TurnEnded(ending.into()));
             }
         }
@@ -119,8 +143,7 @@ impl Machine {
 
     pub fn committed(&mut self) {
         self.fresh_prompt = None;
-        // Without it, a brief only takes longer.
-        let _ = self.ended.take().map(|turn| self.hub.keep_story(&self.thread.id, turn));
+        self.ended.take().into_iter().for_each(|turn| self.hub.tidy_after(&self.thread.id, turn));
         for (turn, trace, env) in self.traced.drain(..) {
             crate::spans::export(&self.hub, self.thread.id.clone(), turn, trace, env);
         }

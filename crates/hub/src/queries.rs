@@ -3,15 +3,21 @@
 use std::path::Path;
 
 use segue_config::Config;
-use segue_model::{Error, OpenAsk, Result, Setting, ThreadInfo, ThreadQuery, ThreadRef, TurnInfo};
+use segue_model::{Error, Hit, OpenAsk, Result, SearchQuery, Setting, ThreadInfo, ThreadQuery, ThreadRef, TurnInfo};
 use segue_store::{Follower, Page, ThreadFilter};
 
 use crate::Hub;
 use crate::settings::directory;
 
+const USUAL_HITS: usize = 20;
+
+fn project_of(dir: Option<&Path>) -> Result<Option<std::path::PathBuf>> {
+    Ok(dir.map(directory).transpose()?.map(|dir| segue_repo::locate(&dir).project))
+}
+
 impl Hub {
     pub fn threads(&self, query: &ThreadQuery) -> Result<Vec<ThreadInfo>> {
-        let project = query.within.as_deref().map(directory).transpose()?.map(|dir| segue_repo::locate(&dir).project);
+        let project = project_of(query.within.as_deref())?;
         self.store.threads(&ThreadFilter { project: project.as_deref(), closed: query.closed, limit: query.limit })
     }
 
@@ -23,6 +29,16 @@ impl Hub {
             Error::not_found(format!("there is no thread `{name}` here"))
                 .hint("`segue threads` lists them. A name works only inside its project.")
         })
+    }
+
+    pub async fn search(&self, query: SearchQuery) -> Result<Vec<Hit>> {
+        let (store, project) = (self.store.clone(), project_of(query.within.as_deref())?);
+        let limit = query.limit.map_or(USUAL_HITS, |limit| limit as usize);
+        crate::blocking(move || store.search(&query.words, project.as_deref(), limit)).await
+    }
+
+    pub(crate) fn existing(&self, id: &str) -> Result<ThreadInfo> {
+        self.store.thread(id)?.ok_or_else(|| Error::not_found(format!("there is no thread `{id}`")))
     }
 
     pub(crate) fn named(&self, name: &str, project: Option<&Path>) -> Result<Option<ThreadInfo>> {

@@ -12,14 +12,13 @@ use segue_repo::Location;
 use segue_store::ThreadFilter;
 
 use crate::actor::Task;
-use crate::machine::Submission;
-use crate::{Hub, lock, random_id};
+use crate::machine::{SPARE, Submission};
+use crate::names::check_name;
+use crate::{Hub, lock};
 
-const MAX_NAME_BYTES: usize = 100;
 const MAX_SYSTEM_BYTES: usize = 256 << 10;
 const MAX_META_BYTES: usize = 64 << 10;
 const MAX_FALLBACKS: usize = 16;
-const THREAD_ID_LENGTH: usize = 8;
 
 impl Hub {
     /// Everything that can be wrong with a prompt is found here, before anything is stored.
@@ -28,12 +27,26 @@ impl Hub {
             return Ok((serde_json::from_str::<Accepted>(&reply)?.thread, Task::Wake(prompt.env)));
         }
         check_sizes(&prompt)?;
-        let here = directory(&prompt.cwd)?;
-        let Location { root, project } = segue_repo::locate(&here);
         let _alone = lock(&self.naming);
         // A repeat of a command that was cut short after making its thread must not make another.
         let creation = format!("{command}\nthread");
-        let thread = match (&prompt.target, self.store.reply(&creation)?) {
+        let (thread, submission) = self.submission(prompt, self.store.reply(&creation)?)?;
+        let thread = thread.map_or_else(|| self.create_thread(&creation, &submission), Ok)?;
+        Ok((thread, Task::Prompt(submission.into())))
+    }
+
+    /// The agent for a thread that does not exist yet starts as a spare.
+    pub(crate) fn place_warming(&self, prompt: Prompt) -> Result<(String, Task)> {
+        let (thread, submission) = self.submission(prompt, None)?;
+        let (cwd, env) = (&submission.settings.cwd, segue_agents::fingerprint(&submission.prompt.env));
+        Ok((thread.unwrap_or_else(|| format!("{SPARE}{env}{}", cwd.display())), Task::Warm(submission.into())))
+    }
+
+    /// What a prompt runs with, and its thread unless that is still to be made.
+    fn submission(&self, prompt: Prompt, made: Option<String>) -> Result<(Option<String>, Submission)> {
+        let here = directory(&prompt.cwd)?;
+        let Location { root, project } = segue_repo::locate(&here);
+        let thread = match (&prompt.target, made) {
             (_, Some(made)) => self.store.thread(&made)?,
             (Target::New, _) => None,
             (Target::Named(name), _) => self.named(check_name(name)?, Some(&project))?,
@@ -53,14 +66,19 @@ impl Hub {
         let settings = self.settings(&prompt, thread.as_ref(), &config, cwd, root)?;
         let (chain, left_out) = self.chain(&prompt, &settings, &config)?;
         let untrusted = untrusted.filter(|_| thread.is_none());
-        let thread = match thread {
-            Some(thread) => thread.id,
-            None => self.create_thread(&creation, &prompt.target, project, &settings)?,
-        };
-        Ok((
-            thread,
-            Task::Prompt(Box::new(Submission { prompt, settings, chain, left_out, limits: config.limits, untrusted })),
-        ))
+        let limits = config.limits;
+        Ok((thread.map(|thread| thread.id), Submission { prompt, settings, chain, left_out, limits, untrusted }))
+    }
+
+    /// What a thread that comes from elsewhere works with. It needs no agent until it is prompted.
+    pub(crate) fn first_settings(&self, agent: Option<&str>, cwd: &Path, env: &Environment) -> Result<Settings> {
+        let cwd = directory(cwd)?;
+        let root = segue_repo::locate(&cwd).root;
+        let (config, _) = self.config_in(&root)?;
+        let agent = self.with_catalog(&config, env, &cwd, |catalog| self.choose_agent(agent, None, catalog));
+        let allow = config.defaults.allow.unwrap_or_default();
+        let settings = agent.map_or(Settings { allow, ..Settings::default() }, |agent| defaults(&config, &agent));
+        Ok(Settings { cwd, root, ..settings })
     }
 
     /// What the prompt says, else what the thread has kept, else the configured defaults.
@@ -153,19 +171,16 @@ impl Hub {
         Ok((chain, left_out))
     }
 
-    fn create_thread(&self, command: &str, target: &Target, project: PathBuf, settings: &Settings) -> Result<String> {
-        let mut id = random_id(THREAD_ID_LENGTH);
-        while self.store.thread(&id)?.is_some() {
-            id = random_id(THREAD_ID_LENGTH);
-        }
-        let name = if let Target::Named(name) = target { Some(name.clone()) } else { None };
+    fn create_thread(&self, command: &str, Submission { prompt, settings, .. }: &Submission) -> Result<String> {
+        let (id, project) = (self.new_thread_id()?, segue_repo::locate(&settings.cwd).project);
+        let name = if let Target::Named(name) = &prompt.target { Some(name.clone()) } else { None };
         let event = Event::ThreadCreated { name, project, settings: settings.clone() };
         self.record(&id, Actor::User, event, Some((command, &id)))?;
         Ok(id)
     }
 
     fn choose_agent(&self, named: Option<&str>, thread: Option<&ThreadInfo>, catalog: &Catalog) -> Result<Agent> {
-        let kept = thread.map(|thread| thread.settings.agent.as_str());
+        let kept = thread.map(|thread| thread.settings.agent.as_str()).filter(|agent| !agent.is_empty());
         if let Some(name) = named.or(kept).or(default_agent(catalog.config).map(|(name, _)| name)) {
             return catalog.installed(name);
         }
@@ -254,13 +269,6 @@ pub fn directory(path: &Path) -> Result<PathBuf> {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Err(refused(&"the directory does not exist")),
         Err(error) => Err(refused(&error)),
     }
-}
-
-fn check_name(name: &str) -> Result<&str> {
-    if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-        return Err(Error::usage(format!("a thread's name is one line of 1 to {MAX_NAME_BYTES} bytes")));
-    }
-    Ok(name)
 }
 
 fn check_sizes(prompt: &Prompt) -> Result<()> {

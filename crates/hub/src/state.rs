@@ -11,6 +11,7 @@ use segue_agents::{Attempt, Intent, Session};
 use segue_config::Limits;
 use segue_keeper::Exit;
 use segue_model::{Ask, Ending, Millis, OnAsk, Settings};
+use segue_repo::Toolchain;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -21,6 +22,8 @@ pub type EnvKey = u64;
 pub struct State {
     pub queue: VecDeque<Job>,
     pub turn: Option<Turn>,
+    /// A turn that is over but for its last snapshot. The next waits for it.
+    pub closing: Option<Closing>,
     pub agent: Option<LiveAgent>,
     /// Keepers that were told to end, or were lost, and whose trees are not yet known to be gone.
     pub leaving: Vec<Leaving>,
@@ -80,6 +83,22 @@ pub struct Turn {
     pub briefed: bool,
     /// The session is owed a brief that could not go with this prompt.
     pub uninformed: bool,
+    pub watch: Option<Watch>,
+}
+
+/// How a turn's changes to its worktree are found out.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Watch {
+    pub toolchain: Toolchain,
+    /// The first snapshot. Until it is in, no prompt goes out.
+    pub before: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Closing {
+    pub job: Job,
+    pub ending: Box<Ending>,
+    pub watch: Watch,
 }
 
 impl Turn {
@@ -105,6 +124,7 @@ impl Turn {
             carried: 0,
             briefed: false,
             uninformed: false,
+            watch: None,
         }
     }
 
@@ -263,7 +283,20 @@ impl State {
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.has_processes() && self.turn.is_none() && self.queue.is_empty()
+        !self.has_processes() && !self.has_work()
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.running().is_some() || !self.queue.is_empty()
+    }
+
+    /// The job whose turn has started and not ended.
+    pub fn running(&self) -> Option<&Job> {
+        self.turn.as_ref().map(|turn| &turn.job).or(self.closing.as_ref().map(|closing| &closing.job))
+    }
+
+    pub fn watch(&self) -> Option<&Watch> {
+        self.closing.as_ref().map(|closing| &closing.watch).or_else(|| self.turn.as_ref()?.watch.as_ref())
     }
 
     pub fn terminals(&self) -> impl Iterator<Item = &Terminal> {
@@ -279,7 +312,7 @@ impl State {
 
     /// The environments that are still needed.
     pub fn env_keys(&self) -> impl Iterator<Item = EnvKey> {
-        let jobs = self.turn.iter().map(|turn| &turn.job).chain(&self.queue).map(|job| job.env);
+        let jobs = self.running().into_iter().chain(&self.queue).map(|job| job.env);
         let asked = self.agent.iter().flat_map(|agent| &agent.asks).filter_map(|pending| match &pending.deed {
             Deed::Run(plan) => Some(&plan.process),
             _ => None,

@@ -1,8 +1,9 @@
-//! An agent that is run for a moment outside any thread: to probe it, to diagnose it, or to sign in.
+//! An agent that is run for a moment outside any thread: to probe it, to sign in, or to list, load or fork its sessions.
 //!
 //! It goes through the same session as a turn's, but nothing is committed. If the daemon dies, the next one ends it.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,9 +12,10 @@ use segue_agents::{Agent, Attempt, Lesson, Out, Place, Purpose, Session, Signal,
 use segue_config::{Config, Span};
 use segue_keeper::{Address, Order, Orders, Report, Reports, Streams};
 use segue_model::{
-    Actor, Allow, Caller, CheckupStep, Choices, Drafts, Ending, Environment, Error, Event, HOME_STREAM, Login, Millis,
-    Outcome, Result, Topic,
+    Actor, Allow, Caller, CheckupStep, Choices, Draft, Drafts, Ending, Environment, Error, Event, HOME_STREAM, Login,
+    Millis, Outcome, Result, SessionRef, Topic,
 };
+use serde_json::Value;
 
 use crate::{Hub, links, now};
 
@@ -22,6 +24,9 @@ const SIGN_IN: Millis = 600_000;
 
 /// A session takes a second or two once the agent has started. A signed-out agent may never answer.
 const SESSION: Millis = 20_000;
+
+const MAX_LISTED: usize = 2000;
+const MAX_OUTPUT_BYTES: u64 = 512 << 20;
 
 /// The step at which it failed, and how.
 type Failure = (&'static str, Box<Ending>);
@@ -32,6 +37,10 @@ pub struct Trial<'a> {
     config: &'a Config,
     caller: &'a Caller,
     pub steps: Vec<CheckupStep>,
+    /// The session to load or fork. The agent is started in its directory.
+    pub previous: Option<SessionRef>,
+    pub listed: Vec<Value>,
+    pub replay: Vec<Draft>,
     live: Option<Live>,
 }
 
@@ -43,6 +52,7 @@ struct Live {
     attempt: Attempt,
     framer: Framer,
     written: u64,
+    unconfirmed: Option<u64>,
     surroundings: Surroundings,
     /// What it writes to stderr is for the user, who is signing in.
     relays: bool,
@@ -53,6 +63,8 @@ struct Surroundings {
     env: Environment,
     frames: Vec<String>,
     lessons: Vec<Lesson>,
+    drafts: Drafts,
+    listed: Vec<Value>,
     stderr: String,
     stderr_total: u64,
 }
@@ -60,24 +72,21 @@ struct Surroundings {
 impl Surroundings {
     fn step<T>(&mut self, step: impl FnOnce(&mut Out) -> T) -> T {
         let (frames, lessons) = (&mut self.frames, &mut self.lessons);
-        step(&mut Out {
-            now: now(),
-            drafts: &mut Drafts::default(),
-            frames,
-            lessons,
-            stderr: &self.stderr,
-            env: &self.env,
-        })
+        step(&mut Out { now: now(), drafts: &mut self.drafts, frames, lessons, stderr: &self.stderr, env: &self.env })
     }
 }
 
 impl<'a> Trial<'a> {
     pub fn new(hub: &'a Arc<Hub>, name: &'a str, config: &'a Config, caller: &'a Caller) -> Self {
-        Self { hub, name, config, caller, steps: vec![], live: None }
+        Self { hub, name, config, caller, steps: vec![], previous: None, listed: vec![], replay: vec![], live: None }
     }
 
     pub fn agent(&self) -> Result<Agent> {
         self.hub.with_catalog(self.config, &self.caller.env, &self.caller.cwd, |catalog| catalog.installed(self.name))
+    }
+
+    pub fn session_id(&self) -> Option<String> {
+        self.live.as_ref()?.session.id().map(str::to_owned)
     }
 
     pub fn version(&self) -> Option<Version> {
@@ -92,8 +101,11 @@ impl<'a> Trial<'a> {
             attempt.launches += 1;
             self.start(&agent, purpose, attempt).await.map_err(|error| ("start", Ending::from(error).into()))?;
             let stopped = self.drive(self.config.limits.startup_timeout.0).await;
-            let lessons =
-                self.live.as_mut().map(|live| std::mem::take(&mut live.surroundings.lessons)).unwrap_or_default();
+            let around = self.live.as_mut().map(|live| &mut live.surroundings);
+            let taken =
+                around.map(|around| (take(&mut around.lessons), take(&mut around.listed), around.drafts.take()));
+            let lessons;
+            (lessons, self.listed, self.replay) = taken.unwrap_or_default();
             self.hub.learn(&agent, lessons).map_err(|error| ("store", Ending::from(error).into()))?;
             attempt = match stopped {
                 None => return Ok(()),
@@ -139,8 +151,10 @@ impl<'a> Trial<'a> {
             return Err(crate::unavailable());
         }
         // An empty directory, so that no project's hooks or settings come into it.
-        let cwd = self.hub.home.dir.join("probe");
-        std::fs::create_dir_all(&cwd).map_err(|error| Error::file("create", &cwd, error))?;
+        let empty = self.hub.probe_dir();
+        std::fs::create_dir_all(&empty).map_err(|error| Error::file("create", &empty, error))?;
+        let own = self.previous.as_ref().map(|previous| previous.cwd.clone());
+        let cwd = own.clone().filter(|_| !agent.is_remote()).unwrap_or(empty);
         let (choices, meta) = (Choices::default(), Default::default());
         let command = agent.command(&choices, &attempt)?;
         self.passed("find", mask(&command.join(" "), &self.caller.env));
@@ -150,7 +164,12 @@ impl<'a> Trial<'a> {
         };
         let place = Place {
             purpose,
-            cwd: agent.remote_cwd("/".as_ref()).unwrap_or(cwd.clone()),
+            cwd: own.or(agent.remote_cwd("/".as_ref())).unwrap_or(if purpose == Purpose::List {
+                self.caller.cwd.clone()
+            } else {
+                cwd.clone()
+            }),
+            previous: self.previous.clone(),
             remote: agent.is_remote(),
             ..Place::default()
         };
@@ -167,6 +186,7 @@ impl<'a> Trial<'a> {
             attempt,
             framer: Framer::default(),
             written: 0,
+            unconfirmed: None,
             surroundings,
             relays: false,
         });
@@ -182,13 +202,14 @@ impl<'a> Trial<'a> {
         let mut began = now();
         loop {
             let live = self.live.as_mut()?;
-            let step = live.session.starting_step()?;
+            let step = live.session.starting_step().filter(|_| live.surroundings.listed.len() < MAX_LISTED)?;
             live.flush().await;
-            let limit = if step == "session/new" { patience.min(SESSION) } else { patience };
-            let left = Duration::from_millis((began + limit).saturating_sub(now()));
+            let limit = if matches!(step, "session/new" | "session/list") { patience.min(SESSION) } else { patience };
+            let left = Duration::from_millis(live.session.deadline().unwrap_or(began + limit).saturating_sub(now()));
             let signal = match tokio::time::timeout(left, live.reports.next()).await {
                 Ok(Some(report)) => live.take(report, self.hub),
                 Ok(None) => Some(Signal::fatal(Ending::because(Outcome::Interrupted, "it was ended from outside"))),
+                Err(_) if live.session.deadline().is_some() => live.surroundings.step(|out| live.session.tick(out)),
                 Err(_) => {
                     let ending = Ending::because(Outcome::TimedOut, format!("there was no answer in {}", Span(limit)));
                     Some(Signal::fatal(
@@ -223,7 +244,10 @@ impl<'a> Trial<'a> {
 
 impl Live {
     async fn flush(&mut self) {
-        for frame in std::mem::take(&mut self.surroundings.frames) {
+        if let Some(offset) = self.unconfirmed.take() {
+            let _ = self.orders.send(&[Order::Confirm { offset }]).await;
+        }
+        for frame in take(&mut self.surroundings.frames) {
             self.written += 1;
             let _ = self.orders.send(&[Order::Write { number: self.written, bytes: (frame + "\n").into() }]).await;
         }
@@ -245,7 +269,14 @@ impl Live {
                     .to_owned(),
                 );
             }
-            Report::Output { bytes, .. } => {
+            Report::Output { offset, .. } if offset > MAX_OUTPUT_BYTES => {
+                stopped = Some(Signal::fatal(Error::internal(format!(
+                    "it sent over {} MiB, which is the limit",
+                    MAX_OUTPUT_BYTES >> 20
+                ))));
+            }
+            Report::Output { offset, bytes, .. } => {
+                self.unconfirmed = Some(offset + bytes.len() as u64);
                 let fed = self.framer.feed(&bytes, |frame| {
                     if let segue_acp::Frame::Noise(text) = frame {
                         told.push(text.to_owned());
@@ -264,6 +295,9 @@ impl Live {
                             around
                                 .frames
                                 .push(segue_acp::error(&request, &RpcError::new(code::CANCELLED, "Request cancelled")));
+                        }
+                        Some(Signal::Listed(page)) => {
+                            around.listed.extend(page["sessions"].as_array().into_iter().flatten().cloned())
                         }
                         Some(signal @ (Signal::Restart(_) | Signal::Ended { .. })) => {
                             stopped = stopped.take().or(Some(signal));

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Allow, Answer, Choices};
+use crate::{Allow, Answer, Choices, Settings, Undo};
 
 /// Half of the largest frame, which leaves room for the rest of the request.
 pub const MAX_PROMPT_BYTES: usize = 16 << 20;
@@ -22,6 +22,8 @@ pub struct Request {
 pub enum Command {
     /// Replies with [`Accepted`]. The others reply with `null`, unless they say otherwise.
     Prompt(Box<Prompt>),
+    /// Starts the agent that this prompt would run on, and sends nothing. Replies with [`Warmed`].
+    Warm(Box<Prompt>),
     /// Brings an environment to queued prompts that lost theirs.
     /// With a `turn`, it does so only while that turn has not ended.
     Wake {
@@ -42,8 +44,65 @@ pub enum Command {
     Close {
         thread: String,
     },
+    /// With an environment that has git, the thread's snapshots go too.
     Remove {
         thread: String,
+        #[serde(default)]
+        env: Environment,
+    },
+    /// What is left out stays, and the empty name takes the thread's away.
+    Rename {
+        thread: String,
+        name: Option<String>,
+        title: Option<String>,
+    },
+    /// What one turn did to the files, or all that stand. Replies with a [`crate::Diff`].
+    Diff {
+        thread: String,
+        turn: Option<u32>,
+        #[serde(default)]
+        without_patch: bool,
+        env: Environment,
+    },
+    /// Replies with [`crate::Undid`].
+    Undo(Undo),
+    /// Makes a thread of another's turns up to `turn`, or the last that ended. Replies with the new thread.
+    Fork {
+        thread: String,
+        turn: Option<u32>,
+        name: Option<String>,
+        caller: Caller,
+    },
+    /// Asks the installed agents for their sessions. Replies with [`crate::OwnSessions`].
+    Sessions {
+        #[serde(default)]
+        here: bool,
+        caller: Caller,
+    },
+    /// Makes a thread of an agent's own session, and replies with it. `session` is `AGENT/ID`, or `AGENT` or nothing for
+    /// the latest in the caller's project.
+    Adopt {
+        session: Option<String>,
+        name: Option<String>,
+        caller: Caller,
+    },
+    /// Writes over `file`, which exists. Replies with [`crate::Exported`].
+    Export {
+        thread: String,
+        file: PathBuf,
+        #[serde(default)]
+        markdown: bool,
+        env: Environment,
+    },
+    /// Replies with [`crate::Imported`].
+    Import {
+        file: PathBuf,
+        name: Option<String>,
+        caller: Caller,
+    },
+    /// Checks a bundle, and replies with its patch in base64.
+    BundledPatch {
+        file: PathBuf,
     },
     Answer {
         ask: String,
@@ -221,6 +280,15 @@ pub struct Accepted {
     pub turn: u32,
     /// A cursor that lies just before the turn's first event.
     pub after: u64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Warmed {
+    /// The thread that the prompt would go to, unless it would make one.
+    pub thread: Option<String>,
+    pub settings: Settings,
+    /// The names of the agent's own slash commands, once it has told them.
+    pub commands: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

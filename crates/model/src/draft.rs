@@ -64,7 +64,7 @@ impl Drafts {
         self.open_chunk = Some((kind, message_id.to_owned()));
     }
 
-    fn add(&mut self, draft: Draft) {
+    pub fn add(&mut self, draft: Draft) {
         self.open_chunk = None;
         self.list.push(draft);
     }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Answers, Ask, AskOption, Choices, Ending, Millis, OnAsk, Settings};
+use crate::{Answers, Ask, AskOption, Choices, Ending, Millis, OnAsk, Origin, Settings, Snapshot};
 
 /// The stream of events that belong to no thread.
 pub const HOME_STREAM: &str = "home";
@@ -77,6 +77,20 @@ pub enum Event {
     ThreadCreated {
         name: Option<String>,
         project: PathBuf,
+        settings: Settings,
+    },
+    /// What is left out stays, and the empty name takes the thread's away.
+    Renamed {
+        name: Option<String>,
+        title: Option<String>,
+    },
+    /// The agent's own title for the conversation.
+    Titled {
+        title: String,
+    },
+    /// All before this is history that came from elsewhere. The thread goes on with these settings.
+    Inherited {
+        origin: Origin,
         settings: Settings,
     },
     ThreadClosed,
@@ -183,7 +197,16 @@ pub enum Event {
     Diagnostic {
         text: String,
     },
+    Snapshot(Box<Snapshot>),
     TurnEnded(Box<Ending>),
+    /// The turn is no longer part of the conversation. `spared` files were left as it had left them.
+    Undone {
+        files: usize,
+        spared: bool,
+    },
+    Redone {
+        files: usize,
+    },
 
     /// `subagent` is the session of the subagent whose words these are.
     AgentMessageChunk {
@@ -241,6 +264,10 @@ pub enum Opening {
     Loaded,
     /// It was loaded, but showed none of its history.
     Blank,
+    /// The agent copied another thread's session.
+    Forked,
+    /// It was begun outside Segue.
+    Adopted,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -261,6 +288,8 @@ pub enum Topic {
     SignIn,
     /// The agent goes on working after the turn.
     Background,
+    /// About what `diff` and `undo` will see.
+    Files,
     #[serde(other)]
     Other,
 }

@@ -7,8 +7,11 @@ mod command;
 mod draft;
 mod error;
 mod event;
+mod files;
 pub mod form;
+mod history;
 mod home;
+pub mod markdown;
 pub mod media;
 mod outcome;
 mod story;
@@ -19,15 +22,17 @@ pub use agent::{AgentRow, Answers, Availability, Capabilities, Checkup, CheckupS
 pub use ask::{Answer, Ask, AskOption, OpenAsk, OptionKind};
 pub use command::{
     Accepted, Build, Caller, Cancelled, Command, DaemonStatus, Environment, EventQuery, MAX_PROMPT_BYTES, NewAgent,
-    OnAsk, Prompt, QueueChange, QueuedPrompt, Request, Setting, Target, ThreadQuery, ThreadRef,
+    OnAsk, Prompt, QueueChange, QueuedPrompt, Request, Setting, Target, ThreadQuery, ThreadRef, Warmed,
 };
 pub use draft::{Draft, Drafts};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Actor, Event, HOME_STREAM, Header, Opening, Record, Topic};
+pub use files::{Diff, FileChange, Others, Snapshot, Undid, Undo};
+pub use history::{Exported, Hit, Imported, Origin, OwnSession, OwnSessions, SearchQuery};
 pub use home::{DAEMON_SUBCOMMAND, Home, REVIVE_SUBCOMMAND};
 pub use outcome::{Ending, Outcome, Usage};
 pub use story::Story;
-pub use thread::{Allow, Choices, SessionRef, Settings, Status, ThreadInfo, TurnInfo};
+pub use thread::{Allow, Choices, SessionRef, Settings, Status, ThreadInfo, TurnInfo, title_of};
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = u64;
@@ -74,6 +79,19 @@ pub mod rfc3339 {
 
     pub fn serialize<S: Serializer>(time: &super::Millis, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&format(*time))
+    }
+
+    /// Reads a time that an agent wrote, in any zone.
+    pub fn parse(text: &str) -> Option<super::Millis> {
+        let (local, zone) =
+            text.split_at(text.rfind(['+', '-']).filter(|at| *at > "2027-01-02".len()).unwrap_or(text.len()));
+        let offset = zone.split_once(':').and_then(|(hours, minutes)| {
+            let minutes =
+                hours.get(1..)?.parse::<u8>().ok().map(i64::from)? * 60 + i64::from(minutes.parse::<u8>().ok()?);
+            Some(minutes * if zone.starts_with('-') { -60_000 } else { 60_000 })
+        });
+        let time = humantime::parse_rfc3339_weak(local).ok()?.duration_since(UNIX_EPOCH).ok()?;
+        (time.as_millis() as u64).checked_add_signed(-offset.unwrap_or_default())
     }
 
     /// The same for a time that may be unknown.

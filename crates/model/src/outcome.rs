@@ -16,6 +16,8 @@ pub enum Outcome {
     Empty,
     Truncated,
     Cancelled,
+    /// It ran outside Segue, which cannot tell how it went.
+    Adopted,
     /// Also what an older client makes of an outcome that it does not know.
     #[serde(other)]
     Failed,
@@ -24,7 +26,7 @@ pub enum Outcome {
 impl Outcome {
     pub fn exit_code(self) -> u8 {
         match self {
-            Self::Done => 0,
+            Self::Done | Self::Adopted => 0,
             Self::Failed | Self::Crashed | Self::Interrupted => 1,
             Self::TimedOut => 3,
             Self::NeedsApproval => 5,

@@ -28,6 +28,8 @@ pub struct Story {
     pub(crate) files: BTreeMap<String, u32>,
     /// A command that failed and has not passed since, and the end of its output.
     pub(crate) failure: Option<Dated<(String, String)>>,
+    /// The turns that are left out.
+    undone: Vec<u32>,
     begun: u32,
     queued: BTreeMap<u32, String>,
     #[serde(skip)]
@@ -58,9 +60,23 @@ pub(crate) enum Deed {
 }
 
 impl Story {
+    /// A story in which these turns never happened.
+    pub fn without(undone: Vec<u32>) -> Self {
+        Self { undone, ..Self::default() }
+    }
+
+    pub fn leaves_out(&self) -> &[u32] {
+        &self.undone
+    }
+
     pub fn apply(&mut self, record: Record) {
         let turn = record.turn.unwrap_or_default();
         match &record.event {
+            // Sessions know legs by number, so these are still counted.
+            event if self.undone.contains(&turn) => {
+                self.begun += u32::from(matches!(event, Event::TurnStarted { .. } | Event::Continued { .. }));
+                return;
+            }
             Event::Prompt { content, .. } | Event::PromptEdited { content } => {
                 self.queued.insert(turn, message(content));
                 return;
@@ -112,6 +128,10 @@ impl Story {
                 let number = leg.number;
                 self.note_effects(number, call);
             }
+            Entry::Changed(paths) => {
+                let number = leg.number;
+                self.note_files(number, &paths);
+            }
             Entry::Rejected { subject, .. } => {
                 leg.add(Deed::Did(format!("not allowed: {}", head(&subject, LINE_BYTES))))
             }
@@ -134,14 +154,18 @@ impl Story {
         }
     }
 
-    fn note_effects(&mut self, leg: u32, call: ToolCall) {
-        if call.changes_files() {
-            self.files.extend(call.paths.iter().map(|path| (head(path, LINE_BYTES).to_owned(), leg)));
-        }
+    fn note_files(&mut self, leg: u32, paths: &[String]) {
+        self.files.extend(paths.iter().map(|path| (head(path, LINE_BYTES).to_owned(), leg)));
         if self.files.len() > 2 * MAX_FILES {
             let mut files: Vec<_> = std::mem::take(&mut self.files).into_iter().collect();
             files.sort_by_key(|(_, leg)| std::cmp::Reverse(*leg));
             self.files = files.into_iter().take(MAX_FILES).collect();
+        }
+    }
+
+    fn note_effects(&mut self, leg: u32, call: ToolCall) {
+        if call.changes_files() {
+            self.note_files(leg, &call.paths);
         }
         let command = head(&call.title, LINE_BYTES);
         match call.status {
@@ -165,7 +189,7 @@ fn message(content: &[Value]) -> String {
 
 fn mishap(ending: &Ending) -> Option<(Outcome, String)> {
     let detail = head(ending.detail.as_deref().unwrap_or_default(), LINE_BYTES);
-    (ending.outcome != Outcome::Done).then(|| (ending.outcome, detail.to_owned()))
+    (!matches!(ending.outcome, Outcome::Done | Outcome::Adopted)).then(|| (ending.outcome, detail.to_owned()))
 }
 
 pub(crate) fn call_line(call: &ToolCall) -> String {

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Ending, Event, Millis, Opening, Outcome};
+use crate::{Ending, Event, Millis, Opening, Origin, Outcome, Snapshot};
 
 const TITLE_BYTES: usize = 120;
 
@@ -123,6 +123,11 @@ pub struct SessionRef {
     /// The last leg that it ran. It was told of all before that.
     #[serde(default)]
     pub knows: u32,
+    /// It may have heard of the turns up to this one, `without` those that were undone at the time.
+    #[serde(default)]
+    pub horizon: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub without: Vec<u32>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -150,6 +155,11 @@ pub struct ThreadInfo {
     pub id: String,
     pub name: Option<String>,
     pub title: String,
+    /// The user chose the title, so no agent changes it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retitled: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
     pub project: PathBuf,
     #[serde(flatten)]
     pub settings: Settings,
@@ -161,6 +171,9 @@ pub struct ThreadInfo {
     pub queued: u32,
     /// The turns that wait, in the order in which they will run.
     pub queue: Vec<u32>,
+    /// The turns that were taken back, the latest of them last.
+    #[serde(default)]
+    pub undone: Vec<u32>,
     /// How many legs have begun. A leg is one agent's stretch of one turn.
     pub legs: u32,
     /// The agent of the latest leg, which may be a fallback.
@@ -179,12 +192,22 @@ pub struct ThreadInfo {
 }
 
 /// Where a turn lies in the log.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TurnInfo {
     pub turn: u32,
     pub first: u64,
     /// The `seq` of its `turn_ended`.
     pub last: Option<u64>,
+    /// It was neither cancelled in the queue nor refused for its flags.
+    pub ran: bool,
+    pub snapshot: Option<Snapshot>,
+    /// Its undo left the files that its tool calls do not account for.
+    pub spared: bool,
+}
+
+/// A text's first line, cut to the size of a title.
+pub fn title_of(text: &str) -> String {
+    crate::head(text.trim().lines().next().unwrap_or_default(), TITLE_BYTES).trim_end().to_owned()
 }
 
 impl ThreadInfo {
@@ -198,7 +221,7 @@ impl ThreadInfo {
             Event::Prompt { content, settings, .. } => {
                 if self.title.is_empty() {
                     let text = content.iter().find_map(|block| block["text"].as_str()).unwrap_or_default();
-                    self.title = crate::head(text.trim().lines().next().unwrap_or_default(), TITLE_BYTES).to_owned();
+                    self.title = title_of(text);
                 }
                 if self.settings.agent != settings.agent {
                     self.accepted = self.accepted.portable();
@@ -208,6 +231,18 @@ impl ThreadInfo {
                 self.queue.extend(turn);
                 self.closed = false;
             }
+            Event::Renamed { name, title } => {
+                self.name = name.clone().or(self.name.take()).filter(|name| !name.is_empty());
+                self.retitled |= title.is_some();
+                self.title = title.clone().unwrap_or(std::mem::take(&mut self.title));
+            }
+            Event::Titled { title } if !self.retitled => self.title.clone_from(title),
+            Event::Inherited { origin, settings } => {
+                (self.origin, self.settings) = (Some(origin.clone()), settings.clone());
+                self.accepted = Choices::default();
+            }
+            Event::Undone { .. } => self.undone.extend(turn),
+            Event::Redone { .. } => self.undone.retain(|undone| Some(*undone) != turn),
             Event::QueueReordered { turns } => self.queue.clone_from(turns),
             Event::TurnStarted { settings } => {
                 self.queue.retain(|queued| Some(*queued) != turn);
@@ -231,14 +266,11 @@ impl ThreadInfo {
             Event::SessionOpened { agent, session, cwd, how } => {
                 let old = self.session_on(agent).filter(|_| matches!(how, Opening::Resumed | Opening::Loaded));
                 let (instructed, knows) = old.map(|old| (old.instructed.clone(), old.knows)).unwrap_or_default();
-                self.sessions.retain(|old| old.agent != *agent);
-                self.sessions.push(SessionRef {
-                    agent: agent.clone(),
-                    id: session.clone(),
-                    cwd: cwd.clone(),
-                    instructed,
-                    knows,
-                });
+                let knows = if matches!(how, Opening::Forked | Opening::Adopted) { self.legs } else { knows };
+                let (agent, id, cwd) = (agent.clone(), session.clone(), cwd.clone());
+                let (horizon, without) = (self.turns, self.undone_up_to(self.turns));
+                self.sessions.retain(|old| old.agent != agent);
+                self.sessions.push(SessionRef { agent, id, cwd, instructed, knows, horizon, without });
             }
             Event::Instructed { digest } => {
                 self.sessions.last_mut().into_iter().for_each(|session| session.instructed = Some(digest.clone()))
@@ -264,8 +296,17 @@ impl ThreadInfo {
         true
     }
 
+    /// The agent's session, unless an undo or a redo has changed the turns that it remembers.
     pub fn session_on(&self, agent: &str) -> Option<&SessionRef> {
-        self.sessions.iter().find(|session| session.agent == agent)
+        self.sessions
+            .iter()
+            .find(|session| session.agent == agent && session.without == self.undone_up_to(session.horizon))
+    }
+
+    pub fn undone_up_to(&self, horizon: u32) -> Vec<u32> {
+        let mut turns: Vec<_> = self.undone.iter().copied().filter(|turn| *turn <= horizon).collect();
+        turns.sort_unstable();
+        turns
     }
 
     fn begin_leg(&mut self, settings: &Settings) {
@@ -274,7 +315,12 @@ impl ThreadInfo {
     }
 
     fn end_leg(&mut self, ending: &Ending) {
-        let ran_it = |session: &&mut SessionRef| !ending.unheard && self.working.as_ref() == Some(&session.agent);
-        self.sessions.iter_mut().filter(ran_it).for_each(|session| session.knows = self.legs);
+        // A session that an undo has put out of date was not the one that ran.
+        let Some(ran) = self.working.as_ref().and_then(|agent| self.session_on(agent)).cloned() else { return };
+        let without = self.undone_up_to(self.turns);
+        for session in self.sessions.iter_mut().filter(|session| **session == ran) {
+            session.knows = if ending.unheard { session.knows } else { self.legs };
+            (session.horizon, session.without) = (self.turns, without.clone());
+        }
     }
 }

@@ -63,6 +63,8 @@ pub enum Entry {
         topic: Topic,
         text: String,
     },
+    /// The files that a snapshot shows the turn to have changed.
+    Changed(Vec<String>),
     TurnEnded {
         ending: Box<Ending>,
         files_changed: usize,
@@ -109,6 +111,8 @@ pub struct Fold {
     shown: Vec<ToolCall>,
     terminals: Vec<(String, String)>,
     files: BTreeSet<String>,
+    /// How many a snapshot shows, which knows better than the tool calls.
+    counted: Option<usize>,
     message: Option<Value>,
     /// How many bytes of each message have been shown.
     said: Vec<(Value, usize)>,
@@ -123,6 +127,11 @@ impl Fold {
         self.open.last()
     }
 
+    /// The files that the turn's tool calls have changed, as they named them.
+    pub fn files(&self) -> impl Iterator<Item = &String> {
+        self.files.iter()
+    }
+
     pub fn apply(&mut self, record: Record) -> Vec<Entry> {
         let entry = match record.event {
             Event::Prompt { content, queued, .. } => {
@@ -134,6 +143,20 @@ impl Fold {
             Event::Steered { content } => Entry::Steered(content.iter().map(describe).collect()),
             Event::Switched { from, to, reason } => {
                 Entry::Note { topic: Topic::Fallback, text: format!("Switched from {from} to {to}: {reason}.") }
+            }
+            Event::Inherited { origin, .. } => Entry::Note { topic: Topic::Other, text: format!("{origin}.") },
+            Event::Undone { .. } | Event::Redone { .. } => {
+                let what = if matches!(record.event, Event::Undone { .. }) { "undone" } else { "put back" };
+                Entry::Note {
+                    topic: Topic::Files,
+                    text: format!("Turn {} was {what}.", record.turn.unwrap_or_default()),
+                }
+            }
+            Event::Snapshot(snapshot) => {
+                self.counted = Some(snapshot.changed);
+                Entry::Changed(
+                    snapshot.paths.iter().map(|path| snapshot.root.join(path).display().to_string()).collect(),
+                )
             }
             Event::Briefed { agent, text } => Entry::Briefed { agent, text },
             Event::Continued { ending, settings } => {
@@ -227,7 +250,7 @@ impl Fold {
         let unfinished = std::mem::take(&mut self.open);
         let mut entries: Vec<_> = unfinished.iter().cloned().map(Entry::ToolCall).collect();
         self.shown.extend(unfinished);
-        entries.push(Entry::TurnEnded { ending, files_changed: self.files.len() });
+        entries.push(Entry::TurnEnded { ending, files_changed: self.counted.unwrap_or(self.files.len()) });
         entries
     }
 

@@ -45,6 +45,18 @@ pub fn allows(allow: Allow, ground: &Ground, action: &Action) -> bool {
     }
 }
 
+/// Whether a file is, by its name, one that holds keys or passwords.
+pub fn is_secret(path: &Path) -> bool {
+    const NAMES: [&str; 8] =
+        [".env", ".envrc", ".netrc", ".npmrc", ".pgpass", ".pypirc", ".git-credentials", "credentials.json"];
+    const ENDINGS: [&str; 7] = [".env", ".pem", ".key", ".p12", ".pfx", ".keystore", ".tfvars"];
+    const HARMLESS: [&str; 5] = [".example", ".sample", ".template", ".dist", ".pub"];
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let starts = [".env.", "id_rsa", "id_ed25519", "id_ecdsa", "id_dsa"].iter().any(|start| name.starts_with(start));
+    let ends = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    (starts || NAMES.contains(&name.as_str()) || ends(&ENDINGS)) && !ends(&HARMLESS)
+}
+
 /// The root that holds `path`, and the rest of the path.
 pub fn within<'a>(roots: &'a [PathBuf], path: &'a Path) -> Option<(&'a Path, &'a Path)> {
     roots.iter().find_map(|root| Some((root.as_path(), path.strip_prefix(root).ok()?)))

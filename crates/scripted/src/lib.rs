@@ -36,6 +36,8 @@ struct Agent {
     waiting: VecDeque<Value>,
     output: BufWriter<io::Stdout>,
     session: Value,
+    /// How many sessions it has made.
+    opened: u64,
     /// The id of the request that is being served, until it has been answered.
     serving: Option<Value>,
     requests: u64,
@@ -56,6 +58,7 @@ pub fn serve(profile: &Profile) -> io::Result<u8> {
         waiting: VecDeque::new(),
         output: BufWriter::new(io::stdout()),
         session: Value::Null,
+        opened: 0,
         serving: None,
         requests: 0,
         answer: Value::Null,
@@ -98,10 +101,9 @@ impl Agent {
     fn serve(&mut self, frame: &Value, profile: &Profile) -> Result<(), Halt> {
         let (Some(method), Some(id)) = (frame["method"].as_str(), frame.get("id")) else { return Ok(()) };
         (self.serving, self.deaf, self.cancelled) = (Some(id.clone()), false, false);
-        self.session = frame["params"]
-            .get("sessionId")
-            .cloned()
-            .unwrap_or_else(|| format!("scripted-{}", std::process::id()).into());
+        self.opened += u64::from(matches!(method, "session/new" | "session/fork"));
+        let fresh = format!("scripted-{}-{}", std::process::id(), self.opened).into();
+        self.session = frame["params"].get("sessionId").filter(|_| method != "session/fork").cloned().unwrap_or(fresh);
         let texts =
             frame["params"]["prompt"].as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
         let prompt = texts
@@ -136,7 +138,7 @@ impl Agent {
                 self.version = *version;
                 profile.introduction(*version)
             }
-            (_, "session/new") => profile.new_session(&self.session),
+            (_, "session/new" | "session/fork") => profile.new_session(&self.session),
             (_, "session/load" | "session/resume") => json!({"modes": profile.modes()}),
             (_, "session/prompt") => json!({"stopReason": "end_turn"}),
             (

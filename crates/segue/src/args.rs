@@ -1,18 +1,24 @@
+mod history;
+mod run;
+
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use segue_model::Allow;
-use serde_json::{Map, Value};
+pub use history::{Diff, Export, Fork, Import, Search, Undo};
+pub use run::{Flags, Run};
 
 const HELP: &str = "\
 {about}
 
-{usage-heading} {usage}
+{usage-heading} segue COMMAND ...
+       segue [run's flags]    Chat in this directory; with -t or -c, join that thread
 
 Start here:
   run       Run one turn on an agent
   threads   List the threads
   inbox     List what waits for you
+  diff      Show what a thread changed in the files
+  undo      Take back a turn: its files and its conversation
   demo      See a turn, with no account
 
 Threads:
@@ -21,8 +27,16 @@ Threads:
   wait      Wait for a thread's turn, and exit as its `run` would have
   cancel    Cancel a thread's turn and its queue
   queue     List, edit, reorder and remove waiting prompts
+  search    Find words in all threads
+  rename    Change a thread's name or title
+  fork      Branch a thread at any turn
   close     End a thread's session and hide it
   rm        Delete threads for good
+
+Coming and going:
+  adopt     Take over a session that began in an agent itself
+  export    Write a thread to one file, to go on elsewhere or to read
+  import    Make a thread of such a file
 
 Asks:
   approve   Say yes to an ask
@@ -38,16 +52,19 @@ Setting up:
   completions  Print completions for a shell
 
 Options:
-{options}
+  -h, --help     Print help
+  -V, --version  Print the version
 
 `segue COMMAND --help` tells more. THREAD is an id, or a name within the project; left out, it is the latest here.
 ";
 
 #[derive(Parser)]
-#[command(name = "segue", version, about, help_template = HELP, arg_required_else_help = true)]
+#[command(name = "segue", version, about, help_template = HELP, args_conflicts_with_subcommands = true)]
 pub struct Cli {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub chat: Flags,
 }
 
 #[derive(Subcommand)]
@@ -56,7 +73,7 @@ pub enum Command {
     Run(Box<Run>),
     /// List the threads, the latest first
     Threads {
-        /// Include closed threads
+        /// Include closed threads, and the agents' own sessions, which takes starting them
         #[arg(long)]
         all: bool,
         /// Only those of this project
@@ -70,6 +87,56 @@ pub enum Command {
     },
     /// List what waits for you
     Inbox(Json),
+    /// Show what a thread changed in the files, as a patch
+    Diff {
+        thread: Option<String>,
+        #[command(flatten)]
+        args: Diff,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Take back a turn: its files and its conversation. Later edits are never overwritten
+    Undo {
+        thread: Option<String>,
+        #[command(flatten)]
+        args: Undo,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Branch a thread at any turn, and print the new thread's id. The files stay as they are
+    Fork {
+        thread: Option<String>,
+        #[command(flatten)]
+        args: Fork,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Find words in all threads, the latest mention first
+    Search(Search),
+    /// Change a thread's name or title
+    #[command(override_usage = "segue rename [THREAD] NAME\n       segue rename [THREAD] --title TEXT")]
+    Rename {
+        /// The thread and its new name; "" takes the name away
+        #[arg(value_name = "THREAD NAME", num_args = 0..=2, required_unless_present = "title")]
+        words: Vec<String>,
+        #[arg(long, value_name = "TEXT")]
+        title: Option<String>,
+    },
+    /// Take over a session that began in an agent itself, and print the new thread's id
+    Adopt {
+        /// AGENT/ID as `segue threads --all` lists it, or AGENT for its latest here [default: the latest here]
+        #[arg(value_name = "SESSION", num_args = 0..=2)]
+        session: Vec<String>,
+        /// A name for the new thread
+        #[arg(short = 't', long = "name", value_name = "NAME")]
+        name: Option<String>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Write a thread to one file with its attachments and the uncommitted changes, with known secrets masked
+    Export(Export),
+    /// Make a thread of a bundle, and print its id. The bundle is history only: nothing in it runs
+    Import(Import),
     /// See a turn, with no account: one scripted agent hits its limit, and another finishes
     Demo,
     /// Print a thread
@@ -186,77 +253,6 @@ pub struct Json {
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
-}
-
-#[derive(Args, Clone, Default)]
-pub struct Run {
-    /// What to do. Piped input is attached to it, or is the prompt if there is none
-    pub prompt: Vec<String>,
-    /// The agent, or AGENT:MODEL [default: the thread's, the configured one, the last used, the first installed]
-    #[arg(short, long)]
-    pub agent: Option<String>,
-    /// The model: a name, a unique part of one, or fast, standard or premium
-    #[arg(short, long)]
-    pub model: Option<String>,
-    /// The agent's mode, such as plan
-    #[arg(long)]
-    pub mode: Option<String>,
-    /// Set another of the agent's options; repeats
-    #[arg(long, value_name = "OPTION=VALUE", value_parser = variable)]
-    pub set: Vec<(String, String)>,
-    /// Instructions that add to the agent's own
-    #[arg(long, value_name = "TEXT")]
-    pub system: Option<String>,
-    /// Instructions from .segue/roles/NAME.md, or from a vendor's agent file
-    #[arg(long, value_name = "NAME")]
-    pub role: Option<String>,
-    /// Attach a file or a URL; repeats. @path in the prompt places a file there
-    #[arg(short, long, value_name = "FILE")]
-    pub file: Vec<String>,
-    /// MCP servers, as the usual `mcpServers` JSON; repeats, and "" takes the thread's away
-    #[arg(long, value_name = "FILE")]
-    pub mcp_config: Vec<String>,
-    /// A JSON object for the `_meta` of this turn's requests
-    #[arg(long, value_name = "JSON", value_parser = object)]
-    pub meta: Option<Map<String, Value>>,
-    /// Where a remote agent works, on its own machine
-    #[arg(long, value_name = "DIR")]
-    pub remote_cwd: Option<PathBuf>,
-    /// The thread, by id or by name; a new name makes one
-    #[arg(short, long, value_name = "NAME")]
-    pub thread: Option<String>,
-    /// Continue the latest thread in this directory
-    #[arg(short = 'c', long = "continue", conflicts_with = "thread")]
-    pub latest: bool,
-    /// Work in this directory
-    #[arg(long, value_name = "DIR")]
-    pub cwd: Option<PathBuf>,
-    /// Let the agent work in this directory too; repeats
-    #[arg(long, value_name = "DIR")]
-    pub add_dir: Vec<PathBuf>,
-    /// What needs no asking: reading inside the root, also writing there, or everything [default: read]
-    #[arg(long, value_name = "read|edit|all", overrides_with = "allow")]
-    pub allow: Option<Allow>,
-    /// Reject what --allow does not cover, and judge the turn as usual
-    #[arg(long)]
-    pub deny_rest: bool,
-    /// Agents to move on to after a limit, a sign-in failure or a crash; "" takes the thread's away
-    #[arg(long, value_name = "AGENT,...", value_delimiter = ',')]
-    pub fallback: Option<Vec<String>>,
-    /// When every agent is at its limit, wait for the first to lift
-    #[arg(long)]
-    pub wait_for_reset: bool,
-    /// Send the prompt into the turn that is running, instead of queueing it
-    #[arg(long, conflicts_with_all = ["timeout", "wait_for_reset", "meta"])]
-    pub steer: bool,
-    /// Cancel the turn when it has run this long, such as 90s or 10m
-    #[arg(long, value_name = "TIME", value_parser = segue_model::parse_duration)]
-    pub timeout: Option<u64>,
-    /// Print the thread's id and leave the turn running
-    #[arg(long)]
-    pub detach: bool,
-    #[command(flatten)]
-    pub format: Formatting,
 }
 
 #[derive(Args)]
@@ -378,10 +374,6 @@ pub enum Daemon {
     Stop,
     /// Replace it, and leave the agents running
     Restart,
-}
-
-fn object(text: &str) -> Result<Map<String, Value>, String> {
-    serde_json::from_str(text).map_err(|error| format!("expected a JSON object: {error}"))
 }
 
 pub fn variable(text: &str) -> Result<(String, String), &'static str> {

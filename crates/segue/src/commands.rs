@@ -3,17 +3,21 @@
 mod agents;
 mod asks;
 mod attach;
+mod bundles;
 mod config;
 mod daemon;
 mod demo;
 mod doctor;
-mod input;
+pub mod files;
+pub mod history;
+pub mod input;
 mod install;
+mod listing;
 mod login;
 mod queue;
-mod run;
+pub mod run;
 mod save;
-mod threads;
+pub mod threads;
 
 use segue_model::{Answer, Error, Result};
 
@@ -50,7 +54,15 @@ pub async fn dispatch(command: Command) -> Result<u8> {
             );
             crate::stdio::out(script)
         }
-        Command::Threads { all, here, limit, json } => threads::list(client()?, all, here, limit, json.json).await,
+        Command::Threads { all, here, limit, json } => listing::list(client()?, all, here, limit, json.json).await,
+        Command::Diff { thread, args, json } => files::diff(client()?, thread, args, json.json).await,
+        Command::Undo { thread, args, json } => files::undo(client()?, thread, args, json.json).await,
+        Command::Fork { thread, args, json } => history::fork(client()?, thread, args, json.json).await,
+        Command::Adopt { session, name, json } => history::adopt(client()?, session, name, json.json).await,
+        Command::Search(args) => listing::search(client()?, args).await,
+        Command::Rename { words, title } => threads::rename(client()?, words, title).await,
+        Command::Export(args) => bundles::export(client()?, args).await,
+        Command::Import(args) => bundles::import(client()?, args).await,
         Command::Cancel { thread } => threads::cancel(client()?, thread).await,
         Command::Queue { thread, command, json } => queue::queue(client()?, thread, command, json.json).await,
         Command::Close { thread } => threads::close(client()?, thread).await,

@@ -1,6 +1,7 @@
 //! One binary in five roles: the command line, the daemon, a keeper, the bridge to a remote agent, and the scripted agent.
 
 mod args;
+mod chat;
 mod commands;
 mod context;
 mod daemon;
@@ -26,7 +27,10 @@ fn main() -> ExitCode {
             Ok(segue_remote::bridge(&url.to_string_lossy(), token.as_deref()))
         }
         Some(REVIVE_SUBCOMMAND) => home(args).and_then(|home| block_on(daemon::revive(home))),
-        _ => block_on(commands::dispatch(args::Cli::parse().command)),
+        _ => match args::Cli::parse() {
+            args::Cli { command: Some(command), .. } => block_on(commands::dispatch(command)),
+            args::Cli { chat, .. } => block_on(chat::chat(chat)),
+        },
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         view::print_error(&error);
@@ -34,7 +38,7 @@ fn main() -> ExitCode {
     }))
 }
 
-fn block_on(work: impl Future<Output = Result<u8>>) -> Result<u8> {
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::internal)?;
     let result = runtime.block_on(work);
     // A thread may still be waiting for a line from the terminal.

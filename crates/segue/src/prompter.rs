@@ -113,7 +113,7 @@ impl Prompter {
 }
 
 /// Takes one line towards an answer. Until there is one, returns what to ask next.
-fn step(ask: &Ask, filled: &mut Option<Map<String, Value>>, line: &str) -> Result<Answer, String> {
+pub fn step(ask: &Ask, filled: &mut Option<Map<String, Value>>, line: &str) -> Result<Answer, String> {
     let no_form = Value::Null;
     let next = |filled: &Map<String, Value>| form::fields(ask.form.as_ref().unwrap_or(&no_form)).nth(filled.len());
     let mut complaint = String::new();
@@ -139,11 +139,11 @@ fn step(ask: &Ask, filled: &mut Option<Map<String, Value>>, line: &str) -> Resul
     )
 }
 
-fn question(ask: &Ask) -> String {
+pub fn question(ask: &Ask) -> String {
     format!("Choose a number{}: ", if ask.question || ask.yes().is_none() { ", or n" } else { ", y or n" })
 }
 
-fn parse(ask: &Ask, line: &str) -> Option<Answer> {
+pub fn parse(ask: &Ask, line: &str) -> Option<Answer> {
     let line = line.trim().to_lowercase();
     let numbered = line.parse::<usize>().ok().and_then(|number| ask.options.get(number.checked_sub(1)?));
     match (line.as_str(), numbered) {

@@ -1,6 +1,7 @@
 //! How things look. Nothing that an agent wrote gets out of here without having been made inert.
 
 mod cards;
+pub mod changes;
 mod markdown;
 pub mod matrix;
 mod paint;
@@ -10,12 +11,13 @@ mod transcript;
 mod words;
 
 pub use cards::{ask_card, output_tail};
-pub use paint::{Paint, inert, json_inert};
+pub use paint::{Paint, columns, inert, is_capable, json_inert, one_line, size};
+pub use screen::rows;
 use segue_model::transcript::{Entry, Fold};
 use segue_model::{Ending, Error, Outcome, Record, Result, Topic};
 pub use table::table;
 use transcript::Transcript;
-pub use words::{count, rough_time};
+pub use words::{count, rough_time, some_of};
 
 use crate::args::Format;
 use crate::stdio;
@@ -28,6 +30,8 @@ pub enum Purpose {
     Run,
     Watch,
     Show,
+    /// Nothing is written: the chat takes each frame, and prints it above the line that is being typed.
+    Chat,
 }
 
 pub struct View {
@@ -90,11 +94,10 @@ impl View {
                 unwritten.extend([if starts && *mid_line { "\n" } else { "" }, &inert(&text)]);
                 *mid_line = !text.ends_with('\n');
             }
-            (_, Entry::Note { topic: Topic::ContextRebuilt | Topic::Fallback | Topic::Background, text })
-                if running =>
-            {
-                tell(&text)
-            }
+            (
+                _,
+                Entry::Note { topic: Topic::ContextRebuilt | Topic::Fallback | Topic::Background | Topic::Files, text },
+            ) if running => tell(&text),
             (_, Entry::TurnEnded { ending, .. }) => {
                 self.finish()?;
                 if running && ending.outcome != Outcome::Done {
@@ -139,6 +142,12 @@ impl View {
         }
     }
 
+    /// For a chat: the finished lines since the last frame, and those that are still changing.
+    pub fn frame(&mut self) -> (String, String) {
+        self.animate();
+        if let Form::Text(transcript) = &mut self.form { transcript.screen.frame() } else { Default::default() }
+    }
+
     /// Takes the status line off the screen.
     pub fn clear(&mut self) {
         if let Form::Text(transcript) = &mut self.form {
@@ -153,9 +162,12 @@ pub fn tell(text: &str) {
 }
 
 pub fn print_error(error: &Error) {
-    let paint = Paint::of(std::io::stderr());
+    stdio::err(error_card(error, Paint::of(std::io::stderr())));
+}
+
+pub fn error_card(error: &Error, paint: Paint) -> String {
     let hint = error.hint.as_ref().map(|hint| format!("{}\n", inert(hint))).unwrap_or_default();
-    stdio::err(format!("{} {}\n{hint}", paint.red("error:"), inert(&error.message)));
+    format!("{} {}\n{hint}", paint.red("error:"), inert(&error.message))
 }
 
 pub fn print_ending(ending: &Ending) {

@@ -13,7 +13,7 @@ use axum::{Json, Router};
 use bytes::Bytes;
 use segue_hub::{Follower, Hub};
 use segue_model::{
-    Build, DaemonStatus, Error, ErrorKind, EventQuery, MAX_PROMPT_BYTES, Result, ThreadQuery, ThreadRef,
+    Build, DaemonStatus, Error, ErrorKind, EventQuery, MAX_PROMPT_BYTES, Result, SearchQuery, ThreadQuery, ThreadRef,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,10 @@ pub fn router(hub: Arc<Hub>, build: Build) -> Router {
         .route("/api/threads", get(async |State(hub): Hubbed, Query::<ThreadQuery>(query)| reply(hub.threads(&query))))
         .route("/api/thread", get(async |State(hub): Hubbed, Query::<ThreadRef>(wanted)| reply(hub.thread(&wanted))))
         .route("/api/threads/{thread}/turns/{turn}", get(turn))
+        .route(
+            "/api/search",
+            get(async |State(hub): Hubbed, Query::<SearchQuery>(query)| reply(hub.search(query).await)),
+        )
         .route("/api/asks", get(async |State(hub): Hubbed| reply(hub.asks())))
         .route(
             "/api/agents",

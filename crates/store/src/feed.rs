@@ -49,6 +49,11 @@ impl Feed {
         }
     }
 
+    /// Sends the followers of a stream to the database, which has events that they were not given.
+    pub fn rouse(&self, stream: &str) {
+        self.seats.iter().filter(|seat| seat.wants(stream)).for_each(|seat| drop(seat.live().take()));
+    }
+
     pub fn interrupt(&mut self, stream: Option<&str>, error: &Error) {
         let named = |seat: &Seat, stream| seat.streams.iter().any(|wanted| wanted == stream);
         for seat in self.seats.iter().filter(|seat| stream.is_none_or(|stream| named(seat, stream))) {
@@ -100,7 +105,7 @@ impl Follower {
     /// Reads a page, or goes live. Both happen under the lock that commits take, so nothing falls between them.
     fn catch_up(&mut self) -> Result<Option<Page>> {
         self.store.with(|inner| {
-            let page = lines::read(&inner.db, &inner.blobs, &self.seat.streams, self.cursor, PAGE_BYTES)?;
+            let page = lines::read(&inner.db, &inner.blobs, &self.seat.streams, self.cursor..u64::MAX, PAGE_BYTES)?;
             if page.is_none() {
                 if let Some(error) = self.seat.interruption.get() {
                     return Err(crate::Fault::Refused(error.clone()));

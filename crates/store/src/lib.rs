@@ -4,8 +4,10 @@ mod blobs;
 mod feed;
 mod lines;
 mod schema;
+mod search;
 mod views;
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -13,7 +15,7 @@ use blobs::Blobs;
 use bytes::Bytes;
 pub use feed::Follower;
 use rusqlite::{Connection, OptionalExtension, Params, params};
-use segue_model::{Draft, Error, Event, Millis, Result};
+use segue_model::{Draft, Error, Event, Header, Millis, Record, Result};
 pub use views::ThreadFilter;
 
 /// A repeat of a command gets its first result for as long as this many later commands have not come.
@@ -23,6 +25,8 @@ const PAGE_BYTES: usize = 512 << 10;
 pub struct Store {
     path: PathBuf,
     inner: Mutex<Inner>,
+    /// Held by whoever is bringing the search index up to date.
+    indexing: Mutex<()>,
 }
 
 struct Inner {
@@ -120,7 +124,7 @@ impl Store {
             let last_seq = db.query_row("SELECT coalesce(max(seq), 0) FROM events", [], |row| seq(row, 0))?;
             Ok(Inner { db, blobs: Blobs::new(dir.join("blobs")), feed: feed::Feed::default(), last_seq })
         };
-        Ok(Self { inner: Mutex::new(open().map_err(|fault| fault.explain(&path))?), path })
+        Ok(Self { indexing: Mutex::default(), inner: Mutex::new(open().map_err(|fault| fault.explain(&path))?), path })
     }
 
     fn lock(&self) -> MutexGuard<'_, Inner> {
@@ -142,6 +146,30 @@ impl Store {
         self.with(|inner| inner.commit(&commit))
     }
 
+    /// Stores a whole new stream with the times that its events had elsewhere, or none of it.
+    pub fn seed(
+        &self,
+        stream: &str,
+        events: impl Iterator<Item = Result<(Millis, Draft)>>,
+        reply: (&str, &str),
+    ) -> Result<()> {
+        self.with(|inner| {
+            let mut seq = inner.last_seq;
+            let written = inner.synced(true, |inner| {
+                for event in events {
+                    let (time, draft) = event.map_err(Fault::Refused)?;
+                    seq += 1;
+                    inner.write(&Commit { stream, time, drafts: &[draft], ..Commit::default() }, seq)?;
+                }
+                inner.write(&Commit { stream, reply: Some(reply), ..Commit::default() }, seq)
+            });
+            written.inspect_err(|_| inner.blobs.remove(stream))?;
+            inner.last_seq = seq;
+            inner.feed.rouse(stream);
+            Ok(())
+        })
+    }
+
     /// The result of an earlier command with this id.
     pub fn reply(&self, command: &str) -> Result<Option<String>> {
         self.with(|inner| text(&inner.db, "SELECT reply FROM commands WHERE id = ?", [command]))
@@ -158,13 +186,47 @@ impl Store {
 
     /// The next events after `after` in `streams`, or in all if none is named.
     pub fn read(&self, streams: &[String], after: u64) -> Result<Option<Page>> {
-        self.with(|inner| lines::read(&inner.db, &inner.blobs, streams, after, PAGE_BYTES))
+        self.with(|inner| lines::read(&inner.db, &inner.blobs, streams, after..u64::MAX, PAGE_BYTES))
+    }
+
+    /// Hands over each line of a stream whose `seq` is in `range`. Others can use the log between pages.
+    pub fn each_line(
+        &self,
+        stream: &str,
+        range: RangeInclusive<u64>,
+        mut take: impl FnMut(Header, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (mut cursor, until) = (range.start().saturating_sub(1), *range.end());
+        while let Some(page) =
+            self.with(|inner| lines::read(&inner.db, &inner.blobs, &[stream.to_owned()], cursor..until, PAGE_BYTES))?
+        {
+            cursor = page.last;
+            for line in page.lines.split(|byte| *byte == b'\n') {
+                Header::peek(line).map_or(Ok(()), |header| take(header, line))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The same for the events that are `wanted`, less thoughts and stray output.
+    pub fn replay(
+        &self,
+        stream: &str,
+        range: RangeInclusive<u64>,
+        wanted: impl Fn(&Header) -> bool,
+        mut take: impl FnMut(Record) -> Result<()>,
+    ) -> Result<()> {
+        self.each_line(stream, range, |header, line| {
+            let told = !matches!(header.kind, "agent_thought_chunk" | "diagnostic") && wanted(&header);
+            // An update that is malformed has nothing to tell.
+            told.then(|| serde_json::from_slice(line).ok()).flatten().map_or(Ok(()), &mut take)
+        })
     }
 
     /// The one event that has this `seq`, as a line.
     pub fn event(&self, seq: u64) -> Result<Option<Bytes>> {
-        let page = self.with(|inner| lines::read(&inner.db, &inner.blobs, &[], seq.saturating_sub(1), 0))?;
-        Ok(page.filter(|page| page.first == seq).map(|page| page.lines))
+        let page = self.with(|inner| lines::read(&inner.db, &inner.blobs, &[], seq.saturating_sub(1)..seq, 0))?;
+        Ok(page.map(|page| page.lines))
     }
 
     /// Ends the following of `stream`, or of everything, with an error that cannot be told through the log.
@@ -180,21 +242,15 @@ impl Store {
 
 impl Inner {
     fn commit(&mut self, commit: &Commit) -> Attempt<()> {
-        let lasting = |draft: &Draft| matches!(draft.event, Some(Event::TurnEnded(_)));
+        let lasting = |draft: &Draft| {
+            matches!(draft.event, Some(Event::TurnEnded(_) | Event::Undone { .. } | Event::Redone { .. }))
+        };
         let removes = commit.drafts.iter().any(|draft| matches!(draft.event, Some(Event::ThreadRemoved { .. })));
-        let sync = commit.drafts.iter().any(lasting);
-        if sync {
-            self.db.execute_batch("PRAGMA synchronous = FULL")?;
-        }
         if removes {
             self.db.execute_batch("PRAGMA secure_delete = ON")?;
         }
         let first = self.last_seq + 1;
-        let written = self.transact(|inner| inner.write(commit, first));
-        if sync {
-            // If this fails, later commits are merely synced too.
-            let _ = self.db.execute_batch("PRAGMA synchronous = NORMAL");
-        }
+        let written = self.synced(commit.drafts.iter().any(lasting), |inner| inner.write(commit, first));
         if removes {
             // Leaves no old page in the write-ahead log.
             let _ = self.db.execute_batch("PRAGMA secure_delete = OFF; PRAGMA wal_checkpoint(TRUNCATE)");
@@ -214,6 +270,18 @@ impl Inner {
             }
         }
         Ok(())
+    }
+
+    fn synced(&mut self, sync: bool, work: impl FnOnce(&Self) -> Attempt<()>) -> Attempt<()> {
+        if sync {
+            self.db.execute_batch("PRAGMA synchronous = FULL")?;
+        }
+        let written = self.transact(work);
+        if sync {
+            // If this fails, later commits are merely synced too.
+            let _ = self.db.execute_batch("PRAGMA synchronous = NORMAL");
+        }
+        written
     }
 
     fn transact(&mut self, work: impl FnOnce(&Self) -> Attempt<()>) -> Attempt<()> {

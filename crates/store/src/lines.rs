@@ -1,6 +1,7 @@
 //! Events as viewers get them: one line of JSON each, led by the fields of [`segue_model::Header`].
 
 use std::io::Write;
+use std::ops::Range;
 
 use rusqlite::{Connection, params};
 use segue_model::{Millis, rfc3339};
@@ -41,18 +42,26 @@ pub fn of_commit(commit: &Commit, first: u64) -> Page {
     Page { lines: lines.into(), first, last: first + commit.drafts.len() as u64 - 1 }
 }
 
-/// At least one event if there is any, and no more once `budget` bytes are passed.
-pub fn read(db: &Connection, blobs: &Blobs, streams: &[String], after: u64, budget: usize) -> Attempt<Option<Page>> {
+/// At least one event if there is any after `span.start` and up to `span.end`, and no more once `budget` bytes are passed.
+pub fn read(
+    db: &Connection,
+    blobs: &Blobs,
+    streams: &[String],
+    span: Range<u64>,
+    budget: usize,
+) -> Attempt<Option<Page>> {
     let (filter, argument) = match streams {
         [] => ("?2 = ''", String::new()),
         [stream] => ("stream = ?2", stream.clone()),
         // The plus keeps SQLite from sorting all that is left of each stream for every page.
         many => ("+stream IN (SELECT value FROM json_each(?2))", serde_json::to_string(many)?),
     };
-    let sql =
-        format!("SELECT seq, stream, time, actor, turn, json FROM events WHERE seq > ?1 AND {filter} ORDER BY seq");
+    let sql = format!(
+        "SELECT seq, stream, time, actor, turn, json FROM events WHERE seq > ?1 AND seq <= ?3 AND {filter} ORDER BY seq"
+    );
     let mut query = db.prepare_cached(&sql)?;
-    let mut rows = query.query(params![i64::try_from(after).unwrap_or(i64::MAX), argument])?;
+    let [after, until] = [span.start, span.end].map(|seq| i64::try_from(seq).unwrap_or(i64::MAX));
+    let mut rows = query.query(params![after, argument, until])?;
     let (mut lines, mut range) = (vec![], None);
     while let Some(row) = rows.next()? {
         let text = |column| row.get_ref(column).and_then(|value| Ok(value.as_str_or_null()?));

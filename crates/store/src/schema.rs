@@ -30,6 +30,7 @@ pub const MIGRATIONS: &[&str] = &["
     CREATE INDEX threads_by_age ON threads (touched);
     CREATE TABLE turns (
         thread TEXT NOT NULL, turn INTEGER NOT NULL, first INTEGER NOT NULL, last INTEGER, edited INTEGER,
+        ran INTEGER NOT NULL DEFAULT 0, snapshot TEXT, spared INTEGER NOT NULL DEFAULT 0,
         PRIMARY KEY (thread, turn)
     ) STRICT, WITHOUT ROWID;
     CREATE TABLE asks (id TEXT PRIMARY KEY, thread TEXT NOT NULL, info TEXT NOT NULL) STRICT;
@@ -38,6 +39,24 @@ pub const MIGRATIONS: &[&str] = &["
     CREATE TABLE limits (agent TEXT PRIMARY KEY, until INTEGER NOT NULL, strikes INTEGER NOT NULL) STRICT;
     -- A long thread's fold as far as `cursor`, which is only a head start.
     CREATE TABLE stories (thread TEXT PRIMARY KEY, cursor INTEGER NOT NULL, story TEXT NOT NULL) STRICT;
+    CREATE TABLE sessions (agent TEXT, id TEXT, thread TEXT, PRIMARY KEY (agent, id, thread)) STRICT, WITHOUT ROWID;
+    CREATE INDEX sessions_by_thread ON sessions (thread);
+
+    -- Search. Turn 0 is a thread's name and title.
+    CREATE TABLE unindexed (thread TEXT, turn INTEGER, PRIMARY KEY (thread, turn)) STRICT, WITHOUT ROWID;
+    CREATE TABLE passages (id INTEGER PRIMARY KEY, thread TEXT NOT NULL, turn INTEGER NOT NULL, text TEXT NOT NULL) STRICT;
+    CREATE INDEX passages_by_turn ON passages (thread, turn);
+    CREATE VIRTUAL TABLE words USING fts5 (
+        text, content = passages, content_rowid = id, columnsize = 0, tokenize = 'unicode61 remove_diacritics 2'
+    );
+    INSERT INTO words (words, rank) VALUES ('secure-delete', 1);
+    CREATE TRIGGER passage_added AFTER INSERT ON passages BEGIN
+        INSERT INTO words (rowid, text) VALUES (new.id, new.text);
+    END;
+    CREATE TRIGGER passage_removed AFTER DELETE ON passages BEGIN
+        INSERT INTO words (words, rowid, text) VALUES ('delete', old.id, old.text);
+    END;
+
     CREATE TABLE trust (file TEXT PRIMARY KEY, digest TEXT) STRICT;
 "];
 

@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use rusqlite::{Connection, OptionalExtension, Params, params};
+use rusqlite::{Connection, OptionalExtension, Params, ToSql, params};
 use segue_model::{Answers, Event, Millis, OpenAsk, Record, Result, ThreadInfo, TurnInfo};
 use serde::de::DeserializeOwned;
 
 use crate::{Attempt, PAGE_BYTES, Store, execute, lines, seq, text, texts};
+
+const PER_THREAD: [&str; 6] = ["turns", "stories", "asks", "sessions", "unindexed", "passages"];
 
 /// Applies one commit's events, reading and writing the thread's row once at most.
 pub struct Folding<'a> {
@@ -27,21 +29,47 @@ impl<'a> Folding<'a> {
         if ThreadInfo::default().apply(time, turn, event) {
             self.thread()?.apply(time, turn, event);
         }
+        let to_index = |turn: Option<u32>| {
+            execute(db, "INSERT OR IGNORE INTO unindexed VALUES (?, ?)", params![stream, turn.unwrap_or_default()])
+        };
+        let set_of_turn = |assignment: &str, value: &dyn ToSql| {
+            execute(
+                db,
+                &format!("UPDATE turns SET {assignment} WHERE thread = ? AND turn = ?"),
+                params![value, stream, turn],
+            )
+        };
         match event {
-            Event::ThreadCreated { .. } => self.touched = Some(seq),
+            Event::ThreadCreated { name, .. } => {
+                self.touched = Some(seq);
+                name.iter().try_for_each(|_| to_index(None))?;
+            }
+            Event::Titled { .. } => to_index(None)?,
+            Event::Renamed { .. } => {
+                execute(db, "UPDATE threads SET name = ? WHERE id = ?", params![self.thread()?.name, stream])?;
+                to_index(None)?;
+            }
+            Event::Inherited { .. } => self.touched = Some(seq),
             Event::Prompt { .. } => {
                 self.touched = Some(seq);
-                execute(db, "INSERT INTO turns VALUES (?, ?, ?, NULL, NULL)", params![stream, turn, seq])?;
+                execute(db, "INSERT INTO turns (thread, turn, first) VALUES (?, ?, ?)", params![stream, turn, seq])?;
+                to_index(turn)?;
             }
-            Event::PromptEdited { .. } => {
-                execute(db, "UPDATE turns SET edited = ? WHERE thread = ? AND turn = ?", params![seq, stream, turn])?;
+            Event::TurnStarted { .. } => set_of_turn("ran = ?", &true)?,
+            Event::Snapshot(snapshot) => set_of_turn("snapshot = ?", &serde_json::to_string(snapshot)?)?,
+            Event::Undone { .. } | Event::Redone { .. } => {
+                set_of_turn("spared = ?", &matches!(event, Event::Undone { spared: true, .. }))?;
+                execute(db, "DELETE FROM stories WHERE thread = ?", [stream])?;
             }
+            Event::SessionOpened { agent, session, .. } => {
+                execute(db, "INSERT OR IGNORE INTO sessions VALUES (?, ?, ?)", [agent, session, stream])?;
+            }
+            Event::PromptEdited { .. } => set_of_turn("edited = ?", &seq)?,
             Event::Limited { agent, until, strikes } => {
                 execute(db, "INSERT OR REPLACE INTO limits VALUES (?, ?, ?)", params![agent, *until as i64, strikes])?;
             }
-            Event::TurnEnded(_) => {
-                execute(db, "UPDATE turns SET last = ? WHERE thread = ? AND turn = ?", params![seq, stream, turn])?;
-            }
+            Event::TurnEnded(ending) if ending.misuse && ending.unheard => set_of_turn("last = ?, ran = 0", &seq)?,
+            Event::TurnEnded(_) => set_of_turn("last = ?", &seq)?,
             Event::AskOpened { ask } => {
                 let agent = self.thread()?.working.clone().unwrap_or_default();
                 let row = serde_json::to_string(&OpenAsk { ask: ask.clone(), thread: stream.into(), agent, time })?;
@@ -59,9 +87,9 @@ impl<'a> Folding<'a> {
             }
             Event::ThreadRemoved { id } => {
                 execute(db, "DELETE FROM threads WHERE id = ?", [id])?;
-                execute(db, "DELETE FROM turns WHERE thread = ?", [id])?;
-                execute(db, "DELETE FROM stories WHERE thread = ?", [id])?;
-                execute(db, "DELETE FROM asks WHERE thread = ?", [id])?;
+                for view in PER_THREAD {
+                    execute(db, &format!("DELETE FROM {view} WHERE thread = ?"), [id])?;
+                }
             }
             _ => {}
         }
@@ -104,6 +132,14 @@ fn all<T: DeserializeOwned>(db: &Connection, sql: &str, params: impl Params) -> 
     texts(db, sql, params)?.iter().map(|json| Ok(serde_json::from_str(json)?)).collect()
 }
 
+const TURNS: &str = "SELECT turn, first, last, ran, snapshot, spared FROM turns WHERE thread = ?";
+
+fn read_turn(row: &rusqlite::Row) -> rusqlite::Result<TurnInfo> {
+    let last = row.get::<_, Option<i64>>(2)?.map(|last| last as u64);
+    let snapshot = row.get::<_, Option<String>>(4)?.and_then(|json| serde_json::from_str(&json).ok());
+    Ok(TurnInfo { turn: row.get(0)?, first: seq(row, 1)?, last, ran: row.get(3)?, snapshot, spared: row.get(5)? })
+}
+
 #[derive(Debug, Default)]
 pub struct ThreadFilter<'a> {
     pub project: Option<&'a Path>,
@@ -135,12 +171,26 @@ impl Store {
     }
 
     pub fn turn(&self, thread: &str, turn: u32) -> Result<Option<TurnInfo>> {
+        self.row(&format!("{TURNS} AND turn = ?"), params![thread, turn], read_turn)
+    }
+
+    /// In the order in which they ended, and then those that have not.
+    pub fn turns(&self, thread: &str) -> Result<Vec<TurnInfo>> {
         self.with(|inner| {
-            let mut query = inner.db.prepare_cached("SELECT first, last FROM turns WHERE thread = ? AND turn = ?")?;
-            let last = |row: &rusqlite::Row| row.get::<_, Option<i64>>(1).map(|last| last.map(|last| last as u64));
-            let read = |row: &rusqlite::Row| Ok(TurnInfo { turn, first: seq(row, 0)?, last: last(row)? });
-            Ok(query.query_row(params![thread, turn], read).optional()?)
+            let mut query = inner.db.prepare_cached(&format!("{TURNS} ORDER BY last NULLS LAST"))?;
+            Ok(query.query_map([thread], read_turn)?.collect::<Result<_, _>>()?)
         })
+    }
+
+    /// The threads that have a turn running.
+    pub fn running(&self) -> Result<Vec<ThreadInfo>> {
+        let sql = "SELECT info FROM checkpoints CROSS JOIN threads ON id = stream WHERE info ->> 'running' IS NOT NULL";
+        self.with(|inner| all(&inner.db, sql, []))
+    }
+
+    /// The thread that has, or once had, this session of an agent.
+    pub fn owner_of(&self, agent: &str, session: &str) -> Result<Option<String>> {
+        self.with(|inner| text(&inner.db, "SELECT thread FROM sessions WHERE agent = ? AND id = ?", [agent, session]))
     }
 
     /// The event that has a turn's prompt as it stands now.
@@ -207,11 +257,11 @@ impl Store {
     pub fn rebuild_views(&self) -> Result<()> {
         self.with(|inner| {
             inner.transact(|inner| {
-                for view in ["threads", "turns", "asks", "agents", "models", "trust", "limits", "stories"] {
+                for view in ["threads", "agents", "models", "trust", "limits"].into_iter().chain(PER_THREAD) {
                     inner.db.execute_batch(&format!("DELETE FROM {view}"))?;
                 }
                 let mut cursor = 0;
-                while let Some(page) = lines::read(&inner.db, &inner.blobs, &[], cursor, PAGE_BYTES)? {
+                while let Some(page) = lines::read(&inner.db, &inner.blobs, &[], cursor..u64::MAX, PAGE_BYTES)? {
                     cursor = page.last;
                     // An agent's update may be malformed, and no view is made from those.
                     let lines = page.lines.split(|byte| *byte == b'\n');

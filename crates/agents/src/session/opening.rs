@@ -35,6 +35,8 @@ pub struct Try {
     with_servers: bool,
     servers_refused: bool,
     signed_in: bool,
+    /// The next page of a list.
+    cursor: Option<String>,
 }
 
 impl Session {
@@ -47,6 +49,7 @@ impl Session {
     pub(super) fn another_way(&self) -> Option<Attempt> {
         let attempt = self.attempt.clone();
         match self.phase {
+            _ if self.handed_over && (self.lent || !self.prompted) => Some(Attempt::default()),
             // It takes a second crash to blame the offer of version 2, since that is remembered.
             Phase::Initializing { again: false }
                 if self.version == Version::V2 && !self.pinned && attempt.launches == 1 =>
@@ -59,7 +62,7 @@ impl Session {
             Phase::Initializing { .. } if self.more_commands => {
                 Some(Attempt { command: attempt.command + 1, ..attempt })
             }
-            Phase::Opening(_) if self.reopened && !self.place.remote => {
+            Phase::Opening(_) if self.reopened && !self.place.remote && self.place.purpose == Purpose::Work => {
                 Some(Attempt { without_session: true, ..attempt })
             }
             _ => None,
@@ -148,7 +151,12 @@ impl Session {
     fn ways(&self) -> impl Iterator<Item = (Opening, Option<&str>, &Path)> {
         let here = self.place.cwd.as_path();
         let previous = self.place.previous.as_ref().filter(|_| !self.attempt.without_session);
-        let offered = [(Opening::Resumed, self.capabilities.resume), (Opening::Loaded, self.capabilities.load)];
+        let (can, purpose) = (&self.capabilities, self.place.purpose);
+        let offered = match purpose {
+            Purpose::Fork => [(Opening::Forked, can.fork), (Opening::New, false)],
+            Purpose::Adopt => [(Opening::Loaded, can.load), (Opening::Resumed, self.version == Version::V2)],
+            _ => [(Opening::Resumed, can.resume), (Opening::Loaded, can.load)],
+        };
         let reopenings = previous.into_iter().flat_map(move |previous| {
             // Many agents file sessions by directory. The thread's memory matters more than a move within its root.
             let dirs =
@@ -157,24 +165,54 @@ impl Session {
                 move |dir| offered.into_iter().filter(|way| way.1).map(move |way| (way.0, Some(&*previous.id), dir));
             dirs.into_iter().flatten().flat_map(methods)
         });
-        reopenings.chain([(Opening::New, None, here)])
+        reopenings.chain((!matches!(purpose, Purpose::Fork | Purpose::Adopt)).then_some((Opening::New, None, here)))
     }
 
     pub(super) fn opening_method(&self, way: &Try) -> &'static str {
         match self.ways().nth(way.way) {
+            _ if self.place.purpose == Purpose::List => "session/list",
+            Some((Opening::Forked, ..)) => "session/fork",
             Some((Opening::Resumed, ..)) => "session/resume",
             Some((Opening::Loaded, ..)) => "session/load",
             _ => "session/new",
         }
     }
 
-    fn try_opening(&mut self, mut way: Try, out: &mut Out) {
+    /// Asks for one page of the agent's sessions.
+    fn list(&mut self, way: Try, out: &mut Out) {
+        let mut params = json!({});
+        if self.place.only_here {
+            params["cwd"] = self.place.cwd.to_string_lossy().into();
+        }
+        way.cursor.iter().for_each(|cursor| params["cursor"] = cursor.as_str().into());
+        self.call("session/list", params, out);
+        self.phase = Phase::Opening(way);
+    }
+
+    fn listed(&mut self, way: Try, page: Value, out: &mut Out) -> Signal {
+        let cursor =
+            page["nextCursor"].as_str().map(str::to_owned).filter(|cursor| way.cursor.as_ref() != Some(cursor));
+        if cursor.is_some() {
+            self.list(Try { cursor, ..way }, out);
+        }
+        Signal::Listed(page)
+    }
+
+    pub(super) fn try_opening(&mut self, mut way: Try, out: &mut Out) {
+        if self.place.purpose == Purpose::List {
+            return if self.capabilities.list {
+                self.list(way, out)
+            };
+        }
         let more_dirs = if self.capabilities.more_dirs { &self.place.add_dirs[..] } else { &[] };
         let Some((how, id, cwd)) = self.ways().nth(way.way) else { return };
         let servers =
             if way.servers_refused { vec![] } else { mcp::stand_ins(out.env, &self.capabilities, self.version).0 };
         way.with_servers = !servers.is_empty();
         let mut params = Version::open_session(id, cwd, more_dirs, servers);
+        if self.place.purpose == Purpose::Adopt && how == Opening::Resumed {
+            params["replayFrom"] = json!({"type": "start"});
+        }
         if let Some(meta) = &self.rules().session_meta {
             params["_meta"] = meta.clone();
         }
@@ -196,10 +234,12 @@ impl Session {
         let (how, id, cwd) =
             self.ways().nth(way.way).map(|(how, id, cwd)| (how, id.map(str::to_owned), cwd.to_owned()))?;
         let opened = match result {
+            Ok(page) if self.place.purpose == Purpose::List => return Some(self.listed(way, page, out)),
             Ok(opened) => opened,
             Err(error) => return self.not_opened(way, error, out),
         };
-        let Some(session) = id.or(opened["sessionId"].as_str().map(str::to_owned)) else {
+        let Some(session) = id.filter(|_| how != Opening::Forked).or(opened["sessionId"].as_str().map(str::to_owned))
+        else {
             return Some(Signal::fatal(Error::internal(format!(
                 "{} opened a session without giving it an id",
                 self.agent
@@ -233,7 +273,7 @@ impl Session {
     fn not_opened(&mut self, way: Try, error: RpcError, out: &mut Out) -> Option<Signal> {
         let outcome = self.evidence.judge_error(&error, "").outcome;
         let may_sign_in =
-            error.code == code::SIGN_IN && outcome == Outcome::SignIn && self.place.purpose == Purpose::Work;
+            error.code == code::SIGN_IN && outcome == Outcome::SignIn && self.place.purpose != Purpose::Probe;
         match self.quiet_sign_in.clone().filter(|_| may_sign_in && !self.attempt.authenticated) {
             // A running process may not notice its own sign-in.
             Some(_) if way.signed_in => {
@@ -247,8 +287,11 @@ impl Session {
                     give_up_at: Some(out.now + QUIET_SIGN_IN),
                 };
             }
+            None if self.handed_over => return Some(Signal::Restart(Attempt::default())),
             // After a failure to sign in, the session is still there for a user who has.
-            None if !self.reopened || outcome != Outcome::Failed => return Some(self.unusable(&error, out)),
+            None if self.ways().nth(way.way + 1).is_none() || outcome != Outcome::Failed => {
+                return Some(self.unusable(&error, out));
+            }
             None if way.with_servers && error.code == code::INVALID_PARAMS => {
                 self.try_opening(Try { servers_refused: true, ..way }, out)
             }

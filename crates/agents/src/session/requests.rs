@@ -11,6 +11,9 @@ use crate::lift::Lift;
 impl Session {
     pub(super) fn serve(&mut self, id: RequestId, method: &str, params: &Fields, out: &mut Out) -> Option<Signal> {
         let served = match (method, Callback::parse(method, params)) {
+            _ if self.is_former(params.text("sessionId").as_deref()) => {
+                Err(RpcError::new(code::CANCELLED, "Request cancelled"))
+            }
             ("session/request_permission", _) => Ok(self.permission(id.clone(), params, out)),
             ("elicitation/create", _) => elicitation(params).map(|ask| Signal::Elicitation(id.clone(), ask.into())),
             (_, Some(Ok(callback))) if self.offers(callback.needs()) => {

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Out, Phase, Session, Signal, Steering};
-use crate::environment::{digest, masked};
 use crate::judge::Evidence;
 use crate::{calls::Calls, content};
+use crate::{digest, masked};
 
 /// How long a turn that looks empty is given for its text to arrive after the reply.
 pub const LATE_TEXT_QUIET: Millis = 500;
@@ -75,6 +75,8 @@ impl Session {
         self.evidence = Evidence::default();
         self.evidence.local_command = local_command;
         self.messages.start_turn(leg);
+        self.titles |= !self.prompted && !self.reopened && brief.is_none();
+        self.leg = leg;
         (self.steering, self.held_instructions) = (Steering::None, None);
         (self.prompted, self.diagnostics, self.heard) = (true, 0, out.now);
         self.call("session/prompt", json!({"sessionId": self.id, "prompt": blocks}), out);

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::opening::REPLAY_QUIET;
 use super::turn::LATE_TEXT_QUIET;
-use super::{Out, Phase, Session, Signal};
+use super::{Out, Phase, Purpose, Session, Signal};
 use crate::lift::{self, Lift};
 use crate::mask;
 
@@ -37,19 +37,33 @@ impl Session {
         }
         self.note_activity(&kind, out);
         match &*kind {
+            _ if self.place.purpose == Purpose::Adopt => {
+                if kind.starts_with("user_message") {
+                    self.messages.end_message();
+                }
+                return self.conversation(&kind, update, lift, out);
+            }
             // The log already has what is being replayed.
             _ if !self.prompted && self.reopened && !self.working => {}
             MESSAGE | THOUGHT if !self.prompted && !self.working => {
                 self.diagnostic(&text_of(update).unwrap_or_default(), out)
             }
+            _ => return self.conversation(&kind, update, lift, out),
+        }
+        None
+    }
+
+    fn conversation(&mut self, kind: &str, update: &Fields, lift: Lift, out: &mut Out) -> Option<Signal> {
+        let subagent = lift.subagent;
+        match kind {
             MESSAGE if subagent.is_none() => self.chunk(MESSAGE, update, lift, out),
             THOUGHT if subagent.is_none() => self.chunk(THOUGHT, update, lift, out),
             MESSAGE | THOUGHT => {
-                out.drafts.push_update(lift.chunk(&kind, update.raw("messageId").map_or("\"\"", |id| id.get()), update))
+                out.drafts.push_update(lift.chunk(kind, update.raw("messageId").map_or("\"\"", |id| id.get()), update))
             }
             "tool_call" | "tool_call_update" => return self.tool_call(update, lift, out),
             "plan" => out.drafts.push_update(lift.plan(update)),
-            "terminal_update" | "terminal_output_chunk" => self.terminal(&kind, update, lift, out),
+            "terminal_update" | "terminal_output_chunk" => self.terminal(kind, update, lift, out),
             _ => {
                 if kind == "agent_message" && subagent.is_none() {
                     let blocks: Vec<Value> = update.get("content").unwrap_or_default();
@@ -57,7 +71,7 @@ impl Session {
                         self.evidence.text(block["text"].as_str().unwrap_or("content"), self.rules())
                     });
                 }
-                out.drafts.push_update(lift.other(&kind, update));
+                out.drafts.push_update(lift.other(kind, update));
             }
         }
         None
@@ -189,6 +203,11 @@ impl Session {
                 self.watch_model(out);
             }
             "available_commands_update" => self.note_commands(&update.get("availableCommands").unwrap_or_default()),
+            "session_info_update" if self.titles && update.raw("_meta").is_none() => {
+                // Some agents take the start of the prompt, where Segue may have put instructions.
+                let title = update.text("title").map(|title| segue_model::title_of(&title));
+                return title.filter(|title| !title.is_empty() && !title.starts_with('<')).map(Signal::Titled);
+            }
             _ => {}
         }
         let signs = &self.rules().failure;

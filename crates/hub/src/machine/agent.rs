@@ -1,15 +1,14 @@
-//! The agent's process: starting one that fits the turn, reading it, and letting it go.
+//! The agent's process: reading it, and letting it go.
 
 use segue_acp::{Frame, MAX_FRAME_BYTES};
-use segue_agents::{Agent, Attempt, Out, Place, Purpose, Session, Signal, Wanted};
+use segue_agents::{Attempt, Signal};
 use segue_keeper::{Exit, Report};
-use segue_model::{Ending, Environment, Millis, Outcome, Result, Settings, Topic};
+use segue_model::{Actor, Ending, Event, Millis, Outcome};
 
 use super::traffic::Way;
-use super::{Machine, Wire};
-use crate::links::{new_keeper_id, session_exit};
-use crate::settings::{directory, mcp_servers};
-use crate::state::{Deed, Leaving, LiveAgent, Outbox, Pending, Process, Turn};
+use super::{Machine, is_spare};
+use crate::links::session_exit;
+use crate::state::{Deed, Leaving, LiveAgent, Pending};
 
 /// How long an agent has to leave by itself after its stdin is closed.
 pub const POLITE_GRACE: Millis = 1000;
@@ -21,101 +20,6 @@ const MAX_UNREAD_FRAMES: usize = 10_000;
 const FRAGILE_LINE_BYTES: usize = 64 << 10;
 
 impl Machine {
-    /// Makes sure that the turn has a process that fits it: the live one, or a new one.
-    pub(super) fn place_turn(&mut self) -> Result<()> {
-        let Some(turn) = self.state.turn.as_ref().filter(|turn| turn.placed.is_none() || self.state.agent.is_none())
-        else {
-            return Ok(());
-        };
-        let (settings, on_ask) = (turn.job.settings.clone(), turn.job.on_ask);
-        let ((config, _), nothing) = (self.hub.config_in(&settings.root)?, Environment::default());
-        let caller = self.envs.get(&turn.job.env).unwrap_or(&nothing);
-        let agent =
-            self.hub.with_catalog(&config, caller, &settings.cwd, |catalog| catalog.installed(&settings.agent))?;
-        let (mut env, left_out) = agent.environment(caller, &mcp_servers(&config, &settings)?, &settings.cwd)?;
-        if self.has_fallback() {
-            agent.shorten_retries(&mut env);
-        }
-        let notes = (agent.billing_note(caller).map(|note| (Topic::Billing, note)).into_iter())
-            .chain(left_out.into_iter().map(|note| (Topic::Fallback, note)));
-        // A model that was named on the command line is the session's to compare.
-        let fits = |live: &LiveAgent| {
-            live.settings.agent == settings.agent
-                && live.process.cwd == settings.cwd
-                && agent.commands.iter().any(|command| live.process.command.starts_with(command))
-                && live.setup == agent.setup(&settings)
-                && live.process.env == segue_agents::fingerprint(&env)
-        };
-        match self.state.agent.as_mut().filter(|live| fits(live)) {
-            Some(live) => {
-                (live.settings, live.on_ask, live.stderr_mark, live.largest_write) =
-                    (Settings { system: None, ..settings }, on_ask, self.wire.stderr_total, 0);
-                live.grants.retain(|grant| grant.lasting);
-            }
-            None => {
-                self.retire_agent(POLITE_GRACE);
-                self.launch(&agent, env, notes.collect())?;
-            }
-        }
-        self.state.turn.iter_mut().for_each(|turn| turn.placed = Some(self.now));
-        Ok(())
-    }
-
-    fn launch(&mut self, agent: &Agent, env: Environment, notes: Vec<(Topic, String)>) -> Result<()> {
-        let previous = self.thread_now().session_on(&agent.name).cloned();
-        let Some(Turn { attempt, job, .. }) = &mut self.state.turn else { return Ok(()) };
-        let (settings, on_ask) = (&job.settings, job.on_ask);
-        attempt.launches += 1;
-        let (command, cwd) = (agent.command(&settings.choices, attempt)?, directory(&settings.cwd)?);
-        notes.into_iter().filter(|_| attempt.launches == 1).for_each(|(topic, note)| self.drafts.note(topic, note));
-        let remote = settings.remote_cwd.is_some();
-        let place = Place {
-            purpose: Purpose::Work,
-            cwd: settings.remote_cwd.clone().unwrap_or(cwd.clone()),
-            add_dirs: [&settings.root]
-                .into_iter()
-                .filter(|root| **root != cwd)
-                .chain(&settings.add_dirs)
-                .filter(|_| !remote)
-                .cloned()
-                .collect(),
-            remote,
-            moved_within_root: previous.as_ref().is_some_and(|previous| previous.cwd.starts_with(&settings.root)),
-            previous,
-            system: settings.system.clone(),
-        };
-        let (mut frames, wanted) =
-            (vec![], Wanted { allow: settings.allow, choices: &settings.choices, meta: &job.meta });
-        let mut out = Out {
-            now: self.now,
-            drafts: &mut self.drafts,
-            frames: &mut frames,
-            lessons: &mut self.lessons,
-            stderr: "",
-            env: &env,
-        };
-        let session = Session::start(agent, attempt.clone(), place, wanted, &mut out)?;
-        let (setup, settings) = (agent.setup(settings), Settings { system: None, ..settings.clone() });
-        self.wire = Wire { traffic: std::mem::take(&mut self.wire.traffic), ..Wire::default() };
-        self.state.agent = Some(LiveAgent {
-            process: Process { keeper: new_keeper_id(), command, cwd, env: self.hold(env), offset: 0 },
-            outbox: Outbox::default(),
-            setup,
-            settings,
-            on_ask,
-            session,
-            stderr_mark: 0,
-            largest_write: 0,
-            asks: vec![],
-            grants: vec![],
-            writes: vec![],
-            terminals: vec![],
-            terminals_made: 0,
-        });
-        frames.into_iter().for_each(|frame| self.send(frame));
-        Ok(())
-    }
-
     /// Lets the agent and its terminals go. A turn that has not been sent gets another.
     pub fn retire_agent(&mut self, grace: Millis) {
         self.write_files();
@@ -182,10 +86,17 @@ impl Machine {
 
     pub(super) fn on_signal(&mut self, signal: Option<Signal>) {
         match signal {
-            None => {}
+            None | Some(Signal::Listed(_)) => {}
+            Some(Signal::Titled(title)) => {
+                if !self.thread.retitled && self.thread.title != title {
+                    self.drafts.push(Actor::Agent, Event::Titled { title });
+                }
+            }
             Some(Signal::Restart(attempt)) => {
                 if let Some(turn) = &mut self.state.turn {
                     turn.attempt = Attempt { launches: turn.attempt.launches, ..attempt };
+                    // Another thread's process might fail in the same way.
+                    self.has_wished = true;
                 }
                 self.retire_agent(0);
             }
@@ -219,9 +130,9 @@ impl Machine {
         let _ = agent.and_then(|agent| self.hub.learn(&agent, lessons));
     }
 
-    fn keep_traffic(&self) {
+    pub(super) fn keep_traffic(&self) {
         let file = super::traffic_file(&self.hub.home, &self.thread.id);
-        if let Some(dir) = file.parent().filter(|_| self.state.agent.is_some()) {
+        if let Some(dir) = file.parent().filter(|_| self.state.agent.is_some() && !is_spare(&self.thread.id)) {
             // It is only a diagnostic, which a full disk may well refuse.
             let _ = std::fs::create_dir_all(dir).and_then(|()| std::fs::write(&file, self.traffic()));
         }

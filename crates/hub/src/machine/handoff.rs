@@ -77,6 +77,7 @@ impl Machine {
             self.switch(before, &job.settings, "that is the agent chosen for this thread".into());
         }
         self.state.turn = Some(Turn::new(job, self.now, at));
+        self.begin_watching();
         self.park(parked);
     }
 

@@ -38,7 +38,7 @@ impl Machine {
         }
         self.supply(&prompt.env);
         let (turn, on_ask) = (self.thread.turns + 1, prompt.on_ask);
-        let queued = self.state.turn.is_some() || !self.state.queue.is_empty();
+        let queued = self.state.has_work();
         self.fresh_prompt = Some((turn, prompt.content.clone())).filter(|_| !queued);
         let event = Event::Prompt { content: prompt.content, settings: settings.clone(), on_ask, queued };
         self.drafts.push_in(Some(turn), Actor::User, event);
@@ -113,7 +113,8 @@ impl Machine {
     /// Cancels one turn or all, and tells which there were.
     pub fn cancel(&mut self, only: Option<u32>) -> Cancelled {
         // No end of such work can be awaited, so the agent goes with it.
-        let background = only.is_none() && self.state.turn.is_none() && self.state.agent.is_some() && !self.is_idle();
+        let background =
+            only.is_none() && self.state.running().is_none() && self.state.agent.is_some() && !self.is_idle();
         if background {
             self.with_session(|session, out| session.cancel(out));
             self.retire_agent(0);
@@ -134,6 +135,7 @@ impl Machine {
     }
 
     pub fn close(&mut self) {
+        self.warming = None;
         self.with_session(|session, out| session.close(out));
         self.cancel(None);
         self.abandon(Ending::new(Outcome::Cancelled), POLITE_GRACE);

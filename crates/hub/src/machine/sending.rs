@@ -12,7 +12,9 @@ const MAX_STEERS: usize = 100;
 impl Machine {
     /// Tells whether the turn has moved on in a way that needs another step.
     pub(super) fn try_sending(&mut self) -> Result<bool> {
-        self.place_turn()?;
+        if !self.place_turn()? || self.state.watch().is_some_and(|watch| watch.before.is_none()) {
+            return Ok(false);
+        }
         let Some(job) = self.state.turn.as_ref().map(|turn| &turn.job) else { return Ok(false) };
         let (allow, choices, meta) = (job.settings.allow, job.settings.choices.clone(), job.meta.clone());
         match self.with_session(|session, out| session.prepare(Wanted { allow, choices: &choices, meta: &meta }, out)) {
@@ -65,9 +67,9 @@ impl Machine {
         let local = self.state.agent.as_ref().is_some_and(|agent| agent.settings.remote_cwd.is_none());
         let file = local.then(|| self.hub.transcript_file(&self.thread.id));
         let reader = Reader { knows, leg, turn, transcript: file.as_deref() };
-        let brief = self.hub.story(&self.thread.id, u64::MAX)?.brief(reader, brief::BUDGET);
+        let brief = self.hub.story(&self.thread, u64::MAX)?.brief(reader, brief::BUDGET);
         if brief.is_some() && local {
-            self.hub.write_transcript(&self.thread.id);
+            self.hub.write_transcript(&self.thread);
         }
         Ok(brief)
     }

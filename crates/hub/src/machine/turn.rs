@@ -6,7 +6,7 @@ use segue_model::{Actor, Allow, Ending, Event, Millis, Outcome, Topic};
 
 use super::Machine;
 use super::agent::POLITE_GRACE;
-use crate::state::{Stop, Turn};
+use crate::state::{Closing, Job, Stop, Turn};
 
 /// How long an agent has to answer a cancel before it is ended.
 const CANCEL_GRACE: Millis = 6000;
@@ -33,6 +33,7 @@ impl Machine {
             self.ring(timer);
         }
         while self.step() {}
+        self.go_on_warming();
     }
 
     pub fn deadline(&self) -> Option<Millis> {
@@ -52,7 +53,7 @@ impl Machine {
     pub fn is_idle(&self) -> bool {
         let quiet =
             self.state.agent.as_ref().is_some_and(|agent| agent.asks.is_empty() && !agent.session.has_own_work());
-        quiet && self.state.turn.is_none() && self.state.terminals().all(|terminal| terminal.exit.is_some())
+        quiet && self.state.running().is_none() && self.state.terminals().all(|terminal| terminal.exit.is_some())
     }
 
     pub fn dismiss_if_idle(&mut self) {
@@ -74,7 +75,7 @@ impl Machine {
                 self.leave_if_stuck()
             }
             Some(turn) if turn.parked.is_some() => turn.parked.take_if(|until| *until <= self.now).is_some(),
-            _ if self.halted => false,
+            _ if self.halted || self.state.closing.is_some() => false,
             Some(turn) => {
                 let env = turn.job.env;
                 self.has_env(env)
@@ -220,11 +221,19 @@ impl Machine {
         let Some(turn) = self.state.turn.take() else { return };
         ending.unheard |= turn.steers.len() > turn.carried;
         ending.duration_ms = self.now.saturating_sub(turn.started);
-        self.drafts.push(Actor::Segue, Event::TurnEnded(ending.into()));
-        (self.drafts.turn, self.ended) = (None, Some(turn.job.turn));
-        let env = turn.job.trace.as_ref().and_then(|_| self.envs.get(&turn.job.env).cloned());
-        self.traced.extend(turn.job.trace.zip(env).map(|(trace, env)| (turn.job.turn, trace, env)));
         self.state.agent.iter_mut().for_each(|agent| agent.session.heard = self.now);
+        (self.wish, self.has_wished) = (None, false);
+        match turn.watch.filter(|watch| watch.before.is_some()) {
+            Some(watch) => self.state.closing = Some(Closing { job: turn.job, ending: ending.into(), watch }),
+            None => self.record_end(turn.job, ending),
+        }
+    }
+
+    pub(super) fn record_end(&mut self, job: Job, ending: Ending) {
+        self.drafts.push(Actor::Segue, Event::TurnEnded(ending.into()));
+        (self.drafts.turn, self.ended) = (None, Some(job.turn));
+        let env = job.trace.as_ref().and_then(|_| self.envs.get(&job.env).cloned());
+        self.traced.extend(job.trace.zip(env).map(|(trace, env)| (job.turn, trace, env)));
     }
 
     fn next_timer(&self) -> Option<(Millis, Timer)> {
@@ -232,6 +241,7 @@ impl Machine {
         let (limits, heard, unasked) = (&self.state.limits, agent.session.heard, agent.asks.is_empty());
         let mut timers = vec![(agent.session.deadline(), Timer::Session)];
         match &self.state.turn {
+            None if self.state.closing.is_some() => {}
             None => {
                 let patience = if self.is_idle() { 1 } else { BACKGROUND_PATIENCE };
                 timers.push((unasked.then_some(heard + limits.idle_timeout.0 * patience), Timer::Idle));

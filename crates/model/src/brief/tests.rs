@@ -150,3 +150,20 @@ fn only_what_was_missed_and_still_holds_is_told() {
     }
     assert_eq!(log.brief(2), "");
 }
+
+#[test]
+fn an_undone_turn_leaves_no_trace_and_uncovers_what_it_had_replaced() {
+    let mut log = Log::default();
+    log.turn("kept").plan("old plan").tool("edit", "both.rs", "completed", "").end("done");
+    log.turn("regretted").plan("new plan").tool("edit", "both.rs", "completed", "").say("oops").end("done");
+    log.turn("later").say("fine").end("done");
+    let mut story = Story::without(vec![2]);
+    log.records.iter().for_each(|record| story.apply(record.clone()));
+    let brief = story.brief(newcomer(0), BUDGET).unwrap();
+    assert!(
+        ["kept", "old plan", "## Files changed\n| both.rs", "later"].iter().all(|part| brief.contains(part)),
+        "{brief}"
+    );
+    assert!(!["regretted", "new plan", "oops"].iter().any(|part| brief.contains(part)), "{brief}");
+    assert!(story.brief(newcomer(2), BUDGET).unwrap().contains("later"));
+}

@@ -55,6 +55,11 @@ impl Snapshots {
         parse_changes(&output).ok_or_else(unreadable)
     }
 
+    /// The paths that differ, without reading any file.
+    pub fn paths(&self, from: &TreeId, to: &TreeId) -> Result<Vec<PathBuf>> {
+        Ok(self.steps(from, to)?.into_iter().map(|step| step.path).collect())
+    }
+
     /// A patch for `git apply`, binary files included. Past `limit` bytes it fails with [`ErrorKind::FileTooLarge`].
     pub fn patch(&self, from: &TreeId, to: &TreeId, limit: u64) -> Result<Vec<u8>> {
         self.diff(&["-M", "--patch", "--binary", "--ignore-submodules=all"], from, to)?.finish(b"", limit, &[0])

@@ -6,7 +6,7 @@ use segue_client::Client;
 use segue_model::{Allow, Command, Error, Home, NewAgent, Result};
 use serde_json::{Value, json};
 
-use crate::args::Run;
+use crate::args::{Flags, Run};
 use crate::{context, view};
 
 const PROMPT: &str = "fix the failing test";
@@ -30,7 +30,10 @@ pub async fn demo() -> Result<u8> {
     }
     view::tell(&format!("In a temporary repository: segue run -a first --fallback second --allow all \"{PROMPT}\"\n"));
     let (agent, fallback) = (Some("first".into()), Some(vec!["second".into()]));
-    let args = Run { agent, fallback, allow: Some(Allow::All), cwd: Some(repo), ..Run::default() };
+    let args = Run {
+        flags: Flags { agent, fallback, allow: Some(Allow::All), cwd: Some(repo), ..Flags::default() },
+        ..Run::default()
+    };
     let status = super::run::turn(client.twin(), args, vec![json!({"type": "text", "text": PROMPT})]).await;
     client.stop().await?;
     view::tell("\nNow try a real agent: `segue agents` shows which you have.");

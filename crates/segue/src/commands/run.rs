@@ -3,18 +3,22 @@ use segue_model::{Accepted, Choices, Command, ErrorKind, OnAsk, Outcome, Prompt,
 use serde_json::Value;
 
 use super::{input, install};
-use crate::args::{Format, Run};
+use crate::args::{Flags, Format, Run};
 use crate::follow::{Follow, Interrupts, Until};
 use crate::prompter::Prompter;
 use crate::view::{Purpose, View};
 use crate::{context, stdio};
 
 pub async fn run(mut client: Client, args: Run) -> Result<u8> {
-    let content =
-        input::content(&args.prompt, &args.file, &args.cwd.as_deref().map_or_else(context::cwd, context::absolute)?)?;
+    let content = input::content(
+        &args.prompt,
+        &args.flags.file,
+        &args.flags.cwd.as_deref().map_or_else(context::cwd, context::absolute)?,
+    )?;
     match turn(client.twin(), args.clone(), content.clone()).await {
         Err(error)
-            if error.kind == ErrorKind::NotFound && install::offer(&mut client, args.agent.as_deref()).await? =>
+            if error.kind == ErrorKind::NotFound
+                && install::offer(&mut client, args.flags.agent.as_deref()).await? =>
         {
             turn(client, args, content).await
         }
@@ -23,42 +27,21 @@ pub async fn run(mut client: Client, args: Run) -> Result<u8> {
 }
 
 pub async fn turn(mut client: Client, args: Run, content: Vec<Value>) -> Result<u8> {
-    let prompter = (!args.detach && !args.deny_rest).then(Prompter::open).flatten();
-    let env = context::environment();
+    let prompter = (!args.detach && !args.flags.deny_rest).then(Prompter::open).flatten();
+    let prompt = prompt_of(args.flags)?;
     let prompt = Prompt {
         // Steering means a turn that is running, so without a name it goes to the latest thread.
-        target: if args.latest || (args.steer && args.thread.is_none()) {
-            Target::Latest
-        } else {
-            args.thread.map_or(Target::New, Target::Named)
-        },
+        target: if args.steer && prompt.target == Target::New { Target::Latest } else { prompt.target },
         content,
-        cwd: args.cwd.as_deref().map_or_else(context::cwd, context::absolute)?,
-        cwd_chosen: args.cwd.is_some(),
-        add_dirs: args.add_dir.iter().map(|dir| context::absolute(dir)).collect::<Result<_>>()?,
-        agent: args.agent,
-        allow: args.allow,
-        choices: Choices { model: args.model, mode: args.mode, options: args.set.into_iter().collect() },
-        system: args.system,
-        role: args.role,
-        mcp_configs: args
-            .mcp_config
-            .iter()
-            .map(|file| if file.is_empty() { Ok(file.into()) } else { context::absolute(file.as_ref()) })
-            .collect::<Result<_>>()?,
-        remote_cwd: args.remote_cwd,
-        meta: args.meta.unwrap_or_default(),
-        fallback: args.fallback.map(|names| names.into_iter().filter(|name| !name.trim().is_empty()).collect()),
-        wait_for_reset: args.wait_for_reset,
         steer: args.steer,
-        on_ask: match (args.deny_rest, args.detach || prompter.is_some()) {
-            (true, _) => OnAsk::DenyRest,
-            (false, true) => OnAsk::Wait,
-            (false, false) => OnAsk::Reject,
+        on_ask: if prompt.on_ask == OnAsk::Wait && !args.detach && prompter.is_none() {
+            OnAsk::Reject
+        } else {
+            prompt.on_ask
         },
-        timeout_ms: args.timeout,
-        env: env.clone(),
+        ..prompt
     };
+    let env = prompt.env.clone();
     // From before the prompt is sent, so that no Ctrl-C can leave the turn running unseen.
     let mut interrupts = Interrupts::catch()?;
     let Some(accepted) =
@@ -79,4 +62,32 @@ pub async fn turn(mut client: Client, args: Run, content: Vec<Value>) -> Result<
         ..Follow::new(accepted.thread, accepted.after, Until::TurnEnds(accepted.turn))
     };
     Ok(follow.run(client).await?.exit_code())
+}
+
+/// A prompt with all but its content.
+pub fn prompt_of(args: Flags) -> Result<Prompt> {
+    Ok(Prompt {
+        target: if args.latest { Target::Latest } else { args.thread.map_or(Target::New, Target::Named) },
+        cwd: args.cwd.as_deref().map_or_else(context::cwd, context::absolute)?,
+        cwd_chosen: args.cwd.is_some(),
+        add_dirs: args.add_dir.iter().map(|dir| context::absolute(dir)).collect::<Result<_>>()?,
+        agent: args.agent,
+        allow: args.allow,
+        choices: Choices { model: args.model, mode: args.mode, options: args.set.into_iter().collect() },
+        system: args.system,
+        role: args.role,
+        mcp_configs: args
+            .mcp_config
+            .iter()
+            .map(|file| if file.is_empty() { Ok(file.into()) } else { context::absolute(file.as_ref()) })
+            .collect::<Result<_>>()?,
+        remote_cwd: args.remote_cwd,
+        meta: args.meta.unwrap_or_default(),
+        fallback: args.fallback.map(|names| names.into_iter().filter(|name| !name.trim().is_empty()).collect()),
+        wait_for_reset: args.wait_for_reset,
+        on_ask: if args.deny_rest { OnAsk::DenyRest } else { OnAsk::Wait },
+        timeout_ms: args.timeout,
+        env: context::environment(),
+        ..Prompt::default()
+    })
 }

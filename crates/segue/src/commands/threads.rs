@@ -1,5 +1,5 @@
 use segue_client::Client;
-use segue_model::{Command, Result, Status, ThreadInfo, ThreadQuery};
+use segue_model::{Command, Result, ThreadInfo};
 
 use crate::args::{Format, ThreadView};
 use crate::follow::{Follow, Interrupts, Until};
@@ -7,37 +7,8 @@ use crate::prompter::Prompter;
 use crate::view::{self, Purpose, View};
 use crate::{context, stdio};
 
-const LISTED: u32 = 30;
-
-pub async fn list(mut client: Client, closed: bool, here: bool, limit: Option<u32>, json: bool) -> Result<()> {
-    let cut = (limit.is_none() && !json).then_some(LISTED);
-    let query = ThreadQuery { within: here.then(context::cwd).transpose()?, closed, limit: limit.or(cut) };
-    let threads = client.threads(&query).await?;
-    if json {
-        return stdio::json(&threads);
-    }
-    let now = context::now();
-    let row = |thread: &ThreadInfo| {
-        let state = match (thread.status, thread.outcome) {
-            (Status::Idle, Some(outcome)) => outcome.to_string(),
-            (status, _) => status.to_string(),
-        };
-        let agent = thread.working.as_ref().filter(|_| thread.running.is_some()).unwrap_or(&thread.settings.agent);
-        let place = thread.settings.root.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let (name, age) =
-            (thread.name.clone().unwrap_or_default(), view::rough_time(now.saturating_sub(thread.updated)));
-        [thread.id.clone(), name, state, agent.clone(), age, place, thread.title.clone()]
-    };
-    let header = ["THREAD", "NAME", "STATE", "AGENT", "AGE", "IN", "PROMPT"];
-    view::table(header, threads.iter().map(row).collect(), "No threads yet. Start one with: segue run PROMPT")?;
-    if cut == Some(threads.len() as u32) {
-        view::tell(&format!("These are the latest {LISTED}; --limit shows more."));
-    }
-    Ok(())
-}
-
 /// The cursor just before a turn. There is no turn 0.
-async fn before(client: &mut Client, thread: &ThreadInfo, turn: u32) -> Result<u64> {
+pub async fn before(client: &mut Client, thread: &ThreadInfo, turn: u32) -> Result<u64> {
     Ok(if turn == 0 { 0 } else { client.turn(thread, turn).await?.first - 1 })
 }
 
@@ -148,8 +119,17 @@ pub async fn remove(mut client: Client, names: Vec<String>) -> Result<()> {
         }
     }
     for id in ids {
-        client.command::<()>(Command::Remove { thread: id.clone() }).await?;
+        client.command::<()>(Command::Remove { thread: id.clone(), env: context::environment() }).await?;
         view::tell(&format!("Removed {id}."));
     }
+    Ok(())
+}
+
+pub async fn rename(mut client: Client, mut words: Vec<String>, title: Option<String>) -> Result<()> {
+    // With --title, a lone word is the thread.
+    let name = words.pop_if(|_| title.is_none()).or_else(|| (words.len() == 2).then(|| words.remove(1)));
+    let thread = context::thread(&mut client, words.pop()).await?.id;
+    client.command::<()>(Command::Rename { thread: thread.clone(), name, title }).await?;
+    view::tell(&format!("Renamed {thread}."));
     Ok(())
 }

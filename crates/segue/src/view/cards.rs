@@ -25,6 +25,15 @@ pub fn output_tail(output: &str, paint: Paint) -> String {
     )
 }
 
+pub fn patch_line(line: &str, paint: Paint) -> String {
+    match line.as_bytes().first() {
+        Some(b'+') => paint.green(line),
+        Some(b'-') => paint.red(line),
+        Some(b'@') => paint.cyan(line),
+        _ => paint.dim(line),
+    }
+}
+
 /// A unified diff without its headings, up to `limit` lines of it.
 fn diff(patch: &str, limit: usize, paint: Paint) -> String {
     let body =
@@ -33,12 +42,7 @@ fn diff(patch: &str, limit: usize, paint: Paint) -> String {
         ["\\ No newline", "diff --git ", "*** Begin Patch", "*** End Patch"].iter().any(|start| line.starts_with(start))
     };
     let lines = || body.lines().filter(|line| !is_markup(line));
-    let painted = lines().take(limit).map(|line| match line.as_bytes().first() {
-        Some(b'+') => paint.green(line),
-        Some(b'-') => paint.red(line),
-        Some(b'@') => paint.cyan(line),
-        _ => paint.dim(line),
-    });
+    let painted = lines().take(limit).map(|line| patch_line(line, paint));
     let rest = lines().count().saturating_sub(limit) as u64;
     indented(painted.chain((rest > 0).then(|| paint.dim(&format!("… {}", count(rest, "more line"))))))
 }
@@ -109,6 +113,7 @@ pub fn ask_card(ask: &Ask, paint: Paint) -> String {
 
 pub fn closing(ending: &Ending, files_changed: Option<usize>, paint: Paint) -> String {
     let mut card = match ending.outcome {
+        Outcome::Adopted => return paint.dim("ran outside Segue") + "\n",
         Outcome::Done => paint.green("done"),
         outcome @ (Outcome::Cancelled | Outcome::NeedsApproval) => paint.yellow(&outcome.to_string()),
         outcome => paint.red(&outcome.to_string()),

@@ -12,9 +12,24 @@ pub struct Screen {
     pub mid_line: bool,
     /// How many rows are being redrawn, and how wide the last is.
     live: Option<(usize, usize)>,
+    /// The live lines of a screen that writes nothing itself.
+    held: Option<String>,
 }
 
 impl Screen {
+    pub fn new(held: bool) -> Self {
+        Self { held: held.then(String::new), ..Self::default() }
+    }
+
+    /// Takes the whole lines that are held, and gives the rest with the live lines.
+    pub fn frame(&mut self) -> (String, String) {
+        let whole = self.unwritten.rfind('\n').map_or(0, |at| at + 1);
+        let (width, height) = paint::size(std::io::stdout());
+        // What has scrolled off the screen cannot be redrawn.
+        let whole = if self.unwritten.len() - whole > width * height / 2 { self.unwritten.len() } else { whole };
+        (self.unwritten.drain(..whole).collect(), [&*self.unwritten, self.held.as_deref().unwrap_or_default()].concat())
+    }
+
     pub fn out(&mut self, text: &str) {
         self.unwritten += text;
         self.mid_line = text.chars().next_back().map_or(self.mid_line, |last| last != '\n');
@@ -28,6 +43,9 @@ impl Screen {
     }
 
     pub fn flush(&mut self) -> Result<()> {
+        if self.held.is_some() {
+            return Ok(());
+        }
         if !self.unwritten.is_empty() {
             self.clear();
         }
@@ -36,14 +54,17 @@ impl Screen {
 
     /// Replaces the live lines. The cursor stays on the last.
     pub fn draw(&mut self, lines: &str) {
-        let width = paint::size(std::io::stderr()).0;
-        let rows = lines.split('\n').map(|line| columns(line).div_ceil(width).max(1)).sum();
+        if let Some(held) = &mut self.held {
+            return lines.clone_into(held);
+        }
+        let rows = rows(lines, paint::size(std::io::stderr()).0);
         let erase = self.erase();
         self.live = Some((rows, columns(lines.rsplit('\n').next().unwrap_or_default())));
         stdio::err(erase + lines);
     }
 
     pub fn clear(&mut self) {
+        self.held.iter_mut().for_each(String::clear);
         stdio::err(self.erase());
     }
 
@@ -55,4 +76,9 @@ impl Screen {
             Some((rows, _)) => format!("\r\x1b[{}A\x1b[J", rows - 1),
         }
     }
+}
+
+/// How many rows of a terminal these lines take.
+pub fn rows(lines: &str, width: usize) -> usize {
+    lines.split('\n').map(|line| columns(line).div_ceil(width).max(1)).sum()
 }

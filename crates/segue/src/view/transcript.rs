@@ -19,7 +19,7 @@ const PIPED_WIDTH: usize = 300;
 
 pub struct Transcript {
     purpose: Purpose,
-    screen: Screen,
+    pub screen: Screen,
     /// For the agent's work, which goes to stdout.
     paint: Paint,
     /// For Segue's remarks, which go to stderr unless the whole thread is being shown.
@@ -54,7 +54,7 @@ impl Transcript {
     pub fn new(purpose: Purpose) -> Self {
         let paint = Paint::of(stdout());
         let remark_paint = if purpose == Purpose::Run { Paint::of(stderr()) } else { paint };
-        let (screen, markdown, thread, status) = Default::default();
+        let (screen, (markdown, thread, status)) = (Screen::new(purpose == Purpose::Chat), Default::default());
         Self { purpose, screen, paint, remark_paint, markdown, last: None, thread, model: None, status }
     }
 
@@ -90,7 +90,7 @@ impl Transcript {
         let (paint, remark) = (self.paint, self.remark_paint);
         match entry {
             Entry::Message { text, starts } => self.message(&text, starts),
-            Entry::Thought { .. } => Ok(()),
+            Entry::Thought { .. } | Entry::Changed(_) => Ok(()),
             Entry::Attachment(what) => self.block(Block::Work, &(paint.dim(&what) + "\n")),
             Entry::ToolCall(call) => self.block(Block::Work, &cards::tool_call(&call, self.width(), paint)),
             Entry::Subagent { title, state } => {
@@ -143,7 +143,12 @@ impl Transcript {
             Entry::Note { topic, text } => {
                 let warns = matches!(
                     topic,
-                    Topic::Background | Topic::ContextRebuilt | Topic::Fallback | Topic::Unasked | Topic::Silence
+                    Topic::Background
+                        | Topic::Files
+                        | Topic::ContextRebuilt
+                        | Topic::Fallback
+                        | Topic::Unasked
+                        | Topic::Silence
                 );
                 let text = one_line(&text, 2 * PIPED_WIDTH);
                 self.aside(&(if warns { remark.yellow(&text) } else { remark.dim(&text) } + "\n"))

@@ -68,6 +68,7 @@ fn a_custom_command_that_reports_a_known_name_gets_its_rules_before_any_session(
             room.run(&[], json!([probe("echo $OPENCODE_PERMISSION")])).reports()[0].as_str().unwrap(),
             r#""edit":"ask""#,
         );
+        room.ok(&["daemon", "stop"]);
     }
     let turn = ["initialize", "session/new", "session/set_mode", "session/prompt"];
     assert_eq!(room.methods(), [turn, turn].concat());

@@ -55,6 +55,18 @@ impl Room {
         room
     }
 
+    /// Makes the project a repository whose one commit has what `setup` made.
+    pub fn in_git(self, setup: &str) -> Self {
+        self.sh(&format!("git init -q; {setup}; git add -A; git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m first"));
+        self
+    }
+
+    /// Runs a shell line in the project, as the user.
+    #[track_caller]
+    pub fn sh(&self, line: &str) -> String {
+        finish(self.command_of("sh".as_ref(), &["-ec", line]).spawn().unwrap()).exits(0).out
+    }
+
     /// The command of a scripted agent that keeps this room's journal.
     pub fn agent_command(&self, mut profile: Value) -> [String; 3] {
         profile["journal"] = json!(self.path("journal"));

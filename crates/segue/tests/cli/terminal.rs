@@ -1,63 +1,10 @@
 //! What a person sees and types, on a real pseudo-terminal.
 
-use std::fs::File;
-use std::io::{Read, Write};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
-
-use rustix::fs::{Mode, OFlags};
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use serde_json::json;
 
+use crate::pty::Terminal;
 use crate::room::{Room, assert_has};
 use crate::script::*;
-
-struct Terminal {
-    master: File,
-    child: Child,
-    seen: Vec<u8>,
-}
-
-impl Terminal {
-    /// Runs a command with stdout and stderr on a new controlling terminal. Its stdin is not the terminal.
-    #[allow(unsafe_code)]
-    fn run(mut command: Command) -> Self {
-        let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-        rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC).unwrap();
-        grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
-        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let slave = rustix::fs::open(ptsname(&master, vec![]).unwrap(), flags, Mode::empty()).unwrap();
-        command.stdout(Stdio::from(slave.try_clone().unwrap())).stderr(Stdio::from(slave)).env("TERM", "xterm");
-        // SAFETY: it is one `ioctl`, which is async-signal-safe.
-        unsafe { command.pre_exec(|| Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdout())?)) };
-        Self { master: master.into(), child: command.spawn().unwrap(), seen: vec![] }
-    }
-
-    fn read(&mut self) -> bool {
-        let mut buffer = [0; 4096];
-        let count = self.master.read(&mut buffer).unwrap_or(0);
-        self.seen.extend(&buffer[..count]);
-        count > 0
-    }
-
-    /// Reads until `part` appears, and returns all up to there.
-    #[track_caller]
-    fn until(&mut self, part: &str) -> String {
-        while !String::from_utf8_lossy(&self.seen).contains(part) {
-            assert!(self.read(), "it ended without {part:?}:\n{}", String::from_utf8_lossy(&self.seen));
-        }
-        String::from_utf8_lossy(&std::mem::take(&mut self.seen)).into_owned()
-    }
-
-    fn press(&mut self, keys: &str) {
-        self.master.write_all(keys.as_bytes()).unwrap();
-    }
-
-    fn finish(mut self) -> (Option<i32>, String) {
-        while self.read() {}
-        (self.child.wait().unwrap().code(), String::from_utf8_lossy(&self.seen).into_owned())
-    }
-}
 
 const TEXT: [&str; 2] = ["--format", "text"];
 

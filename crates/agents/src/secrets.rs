@@ -1,0 +1,180 @@
+//! Hiding secrets in text that is logged or leaves the machine.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex_lite::{Captures, Regex};
+use segue_model::Environment;
+use serde_json::Value;
+
+const HIDDEN: &str = "***";
+const SECRET_NAMES: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "AUTHORIZATION"];
+const KEY_STARTS: &str = "sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|npm_|hf_|xox[abp]-|AIza|AKIA|ASIA|eyJ";
+
+/// Text with none of these, in any case, has no match, and looking for them is far quicker than the pattern.
+const CLUES: [&str; 18] = [
+    "key",
+    "token",
+    "secret",
+    "passw",
+    "bearer ",
+    "://",
+    "sk-",
+    "k_live_",
+    "github_pat_",
+    "glpat-",
+    "npm_",
+    "hf_",
+    "xox",
+    "aiza",
+    "akia",
+    "asia",
+    "eyj",
+    "gh",
+];
+
+static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let label = r#"(?i:bearer |(?:(?:api|access|private)[_-]?key|token|secret|password)["']?\s*[=:]\s*["']?)"#;
+    let labelled = format!(r"({label})([\w.~+/=-]{{12,}})");
+    Regex::new(&format!(r"{labelled}|(://[^\s/:@]+:)[^\s/@]+(@)|\b(?:{KEY_STARTS})[\w.-]{{16,}}")).ok()
+});
+
+/// Hides the values of a caller's secret variables, private keys, and anything in a well-known form of key.
+pub struct Masker {
+    values: Vec<String>,
+    /// In source code, what follows `token =` is mostly a name. So it is hidden only if it has a digit.
+    code: bool,
+}
+
+impl Masker {
+    pub fn new(env: &Environment) -> Self {
+        let secret = |name: &str| SECRET_NAMES.iter().any(|word| name.to_uppercase().contains(word));
+        let variables = env.0.iter().filter(|(name, _)| secret(name)).map(|(_, value)| value.clone());
+        let servers = crate::mcp::servers(env);
+        let servers = servers.iter().filter_map(|server| server["secrets"].as_array()).flatten();
+        let values = variables.chain(servers.filter_map(|value| Some(value.as_str()?.to_owned())));
+        Self { values: values.filter(|value| value.len() >= 8).collect(), code: false }
+    }
+
+    pub fn for_code(env: &Environment) -> Self {
+        Self { code: true, ..Self::new(env) }
+    }
+
+    /// The lines stay as many as they were, and keep a patch's marks.
+    pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut masked = Cow::Borrowed(text);
+        for value in self.values.iter().filter(|value| text.contains(*value)) {
+            masked = masked.replace(value, HIDDEN).into();
+        }
+        let mut in_private_key = false;
+        let line = |line: &str| {
+            let begins = line.find("PRIVATE KEY").filter(|_| line.contains("-----BEGIN "));
+            let ends = line.contains("-----END ") || (begins.is_none() && !is_key_material(line));
+            let inside = std::mem::replace(&mut in_private_key, false);
+            in_private_key = (inside || begins.is_some()) && !ends;
+            let newline = &line[line.trim_end_matches(['\r', '\n']).len()..];
+            match begins {
+                // All of it is on this line, with its breaks escaped.
+                Some(at) if ends => [&line[..at], HIDDEN, newline].concat(),
+                None if in_private_key => {
+                    [if line.starts_with(['+', '-', ' ']) { &line[..1] } else { "" }, HIDDEN, newline].concat()
+                }
+                _ => self.line(line).into_owned(),
+            }
+        };
+        let lines: String = masked.split_inclusive('\n').map(line).collect();
+        if lines == text { text.into() } else { lines.into() }
+    }
+
+    fn line<'a>(&self, line: &'a str) -> Cow<'a, str> {
+        let lower = line.to_ascii_lowercase();
+        let has = |clue: &&str| lower.contains(clue) && (*clue != "gh" || line.contains('_'));
+        let Some(pattern) = CLUES.iter().any(has).then(|| PATTERN.as_ref()).flatten() else { return line.into() };
+        pattern.replace_all(line, |found: &Captures| {
+            let part = |number| found.get(number).map_or("", |part| part.as_str());
+            if self.code && !part(2).is_empty() && !part(2).contains(|c: char| c.is_ascii_digit()) {
+                return part(0).to_owned();
+            }
+            [part(1), part(3), HIDDEN, part(4)].concat()
+        })
+    }
+
+    /// Masks every string but images and sounds, and tells whether there was anything to hide.
+    pub fn value(&self, value: &mut Value) -> bool {
+        match value {
+            Value::String(text) => match self.text(text) {
+                Cow::Owned(masked) => {
+                    *text = masked;
+                    true
+                }
+                Cow::Borrowed(_) => false,
+            },
+            Value::Array(items) => items.iter_mut().filter_map(|item| self.value(item).then_some(())).count() > 0,
+            Value::Object(fields) => {
+                let media = fields.contains_key("mimeType");
+                let texts = fields.iter_mut().filter(|(name, _)| !(media && matches!(name.as_str(), "data" | "blob")));
+                texts.filter_map(|(name, field)| self.field(name, field).then_some(())).count() > 0
+            }
+            _ => false,
+        }
+    }
+
+    /// A field's name may be what shows that its value is a secret.
+    fn field(&self, name: &str, value: &mut Value) -> bool {
+        let short =
+            value.as_str().filter(|text| (12..1000).contains(&text.len()) && !text.contains(char::is_whitespace));
+        if short.is_some_and(|text| self.line(&format!("{name}={text}")) == format!("{name}={HIDDEN}")) {
+            *value = HIDDEN.into();
+            return true;
+        }
+        self.value(value)
+    }
+}
+
+/// Whether a line could be part of a private key's body, or of its headers.
+fn is_key_material(line: &str) -> bool {
+    let long_word = line.split(|c: char| !c.is_ascii_alphanumeric() && !"+/=".contains(c)).any(|word| word.len() >= 16);
+    long_word || line.trim().len() < 24 || line.contains("Proc-Type:")
+}
+
+pub fn mask(text: &str, env: &Environment) -> String {
+    Masker::new(env).text(text).into_owned()
+}
+
+pub fn masked(mut value: Value, env: &Environment) -> Value {
+    // The usual reply is not worth a look at the environment.
+    if value != serde_json::json!({"stopReason": "end_turn"}) {
+        Masker::new(env).value(&mut value);
+    }
+    value
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn secrets_are_masked_and_the_rest_is_kept() {
+        let env = Environment(
+            [("my_token", "hunter2hunter2"), ("HOME", "/home/me")].map(|(a, b)| (a.into(), b.into())).into(),
+        );
+        let text = "hunter2hunter2 in /home/me: sk-ant-0123456789abcdef0123, Bearer abcdefghijklmnop, pg://me:pw@db";
+        assert_eq!(mask(text, &env), "*** in /home/me: ***, Bearer ***, pg://me:***@db");
+        for start in KEY_STARTS.replace("[sr]", "r").replace("[pousr]", "p").replace("[abp]", "b").split('|') {
+            assert_eq!(mask(&format!("a {start}0123456789abcdef"), &env), "a ***");
+        }
+        let image = json!({"mimeType": "image/png", "data": "a/AIza0123456789abcdef"});
+        assert_eq!(masked(json!([image, {"apiKey": "abcdefghijklmnop"}]), &env), json!([image, {"apiKey": "***"}]));
+    }
+
+    #[test]
+    fn a_patch_keeps_its_shape_and_its_names() {
+        let patch = "+token = read_token_from_disk()\n+password = 'c0rrect-h0rse-battery'\n \
+            -----BEGIN RSA PRIVATE KEY-----\n+MIIEowIBAAKCAQEA0123456789\n+end=\n -----END RSA PRIVATE KEY-----\n+x\n";
+        let expected =
+            patch.replace("c0rrect-h0rse-battery", "***").replace("MIIEowIBAAKCAQEA0123456789\n+end=", "***\n+***");
+        assert_eq!(Masker::for_code(&Environment::default()).text(patch), expected);
+    }
+}

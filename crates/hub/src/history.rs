@@ -1,0 +1,188 @@
+//! Making a thread of turns that happened elsewhere: in another thread, in a bundle, or in an agent's own session.
+//!
+//! Only conversation gets through. Nothing that could take effect does: no ask, limit, session, snapshot or setting.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Seek, Write};
+
+use segue_model::{
+    Actor, Draft, Drafts, Ending, Error, Event, Header, Millis, Origin, Outcome, Record, Result, Settings, Topic,
+};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::{Hub, lock, now};
+
+const UPDATES: [&str; 12] = [
+    "agent_message",
+    "agent_message_chunk",
+    "agent_thought",
+    "agent_thought_chunk",
+    "notice",
+    "plan_update",
+    "subagent_update",
+    "terminal_output_chunk",
+    "terminal_update",
+    "tool_call_content_chunk",
+    "tool_call_update",
+    "usage_update",
+];
+
+/// The last time that the log's format can write.
+const END_OF_TIME: Millis = 253_402_300_799_000;
+
+/// Events on their way into a new thread. They wait in a file, since there may be millions.
+pub struct History {
+    spool: BufWriter<File>,
+    time: Millis,
+    turns: u32,
+    waiting: BTreeSet<u32>,
+    running: Option<u32>,
+    undone: BTreeSet<u32>,
+}
+
+/// The time, actor and turn of an event, whether it is one of Segue's own, and its JSON.
+type Spooled = (Millis, Actor, Option<u32>, bool, String);
+
+/// What a new thread gets besides its history.
+pub struct Seed {
+    pub name: Option<String>,
+    pub title: Option<String>,
+    pub origin: Origin,
+    pub settings: Settings,
+    /// A `session_opened`, if an agent has the whole history already.
+    pub session: Option<Event>,
+}
+
+fn spooling(error: impl std::fmt::Display) -> Error {
+    Error::internal(format!("cannot use a temporary file: {error}"))
+}
+
+impl History {
+    pub fn new(hub: &Hub) -> Result<Self> {
+        let spool = BufWriter::new(tempfile::tempfile_in(hub.home.data_dir()).map_err(spooling)?);
+        let (turns, waiting, running, undone) = Default::default();
+        Ok(Self { spool, time: now(), turns, waiting, running, undone })
+    }
+
+    pub fn turns(&self) -> u32 {
+        self.turns
+    }
+
+    /// Takes a line of a log, which anyone may have written.
+    pub fn add_line(&mut self, line: &[u8]) -> Result<()> {
+        let mut fields: Map<String, Value> = match serde_json::from_slice(line) {
+            Ok(fields) => fields,
+            // An agent's update may be malformed, and then nothing shows it.
+            Err(_) if Header::peek(line).is_some_and(|header| UPDATES.contains(&header.kind)) => return Ok(()),
+            Err(error) => return Err(Error::usage(error)),
+        };
+        let kind = fields.get("type").and_then(Value::as_str).unwrap_or_default().to_owned();
+        let time = fields.get("time").and_then(|time| segue_model::rfc3339::deserialize(time).ok());
+        self.time = time.filter(|time| *time < END_OF_TIME).unwrap_or(self.time);
+        if UPDATES.contains(&kind.as_str()) {
+            let turn =
+                fields.get("turn").and_then(|turn| u32::deserialize(turn).ok()).filter(|turn| *turn <= self.turns);
+            fields.retain(|name, _| name == "subagent" || !Header::FIELDS.contains(&name.as_str()));
+            let rest = Value::Object(fields).to_string();
+            let json = format!(r#"{{"type":"{kind}"{}{}"#, if rest == "{}" { "" } else { "," }, &rest[1..]);
+            return self.write(&(self.time, Actor::Agent, turn, false, json));
+        }
+        match Record::deserialize(Value::Object(fields)) {
+            Ok(record) => self.add(record.actor, record.turn, record.event),
+            Err(error) => Err(Error::usage(format!("a `{kind}` event is malformed: {error}"))),
+        }
+    }
+
+    /// Takes an update of the turn that is running, as a session has lifted it.
+    pub fn add_update(&mut self, kind: &str, json: String) -> Result<()> {
+        if UPDATES.contains(&kind) { self.write(&(self.time, Actor::Agent, self.running, false, json)) } else { Ok(()) }
+    }
+
+    pub fn add(&mut self, actor: Actor, turn: Option<u32>, event: Event) -> Result<()> {
+        let number = turn.unwrap_or_default();
+        let ended = (1..=self.turns).contains(&number) && self.running != turn && !self.waiting.contains(&number);
+        let in_order = match &event {
+            Event::Prompt { .. } => {
+                self.turns += 1;
+                number == self.turns && self.waiting.insert(number)
+            }
+            Event::PromptEdited { .. } => self.waiting.contains(&number),
+            Event::TurnStarted { .. } => self.waiting.remove(&number) && self.running.replace(number).is_none(),
+            Event::Continued { .. } | Event::Steered { .. } => turn.is_some() && self.running == turn,
+            Event::TurnEnded(_) => {
+                self.running.take_if(|running| *running == number).is_some() || self.waiting.remove(&number)
+            }
+            Event::Undone { .. } => ended && self.undone.insert(number),
+            Event::Redone { .. } => self.undone.remove(&number),
+            Event::AskOpened { ask } => {
+                let text = format!("Asked: {}", ask.subject());
+                return self.add(Actor::Segue, turn, Event::Note { topic: Topic::Other, text });
+            }
+            Event::Briefed { .. }
+            | Event::Decision { .. }
+            | Event::FileWritten { .. }
+            | Event::Note { .. }
+            | Event::Switched { .. } => number <= self.turns,
+            _ => return Ok(()),
+        };
+        if !in_order {
+            return Err(Error::usage(format!("the events of turn {number} are out of order")));
+        }
+        self.write(&(self.time, actor, turn, true, serde_json::to_string(&event)?))
+    }
+
+    fn write(&mut self, event: &Spooled) -> Result<()> {
+        serde_json::to_writer(&mut self.spool, event).map_err(spooling)?;
+        self.spool.write_all(b"\n").map_err(spooling)
+    }
+
+    /// Ends the turns that were open, so that none of them ever runs here.
+    fn close(&mut self) -> Result<()> {
+        let running = self
+            .running
+            .map(|turn| (turn, Ending::because(Outcome::Interrupted, "it was still running when it was copied")));
+        let waiting =
+            self.waiting.iter().map(|turn| (*turn, Ending::because(Outcome::Cancelled, "it had not started")));
+        let open: Vec<_> = running.into_iter().chain(waiting).collect();
+        open.into_iter()
+            .try_for_each(|(turn, ending)| self.add(Actor::Segue, Some(turn), Event::TurnEnded(ending.into())))
+    }
+}
+
+impl Hub {
+    /// Stores a new thread whole or not at all, and returns its id. A repeat of `command` returns the same.
+    pub(crate) fn plant(&self, command: &str, mut history: History, seed: Seed) -> Result<String> {
+        history.close()?;
+        let mut spool = history.spool.into_inner().map_err(spooling)?;
+        spool.rewind().map_err(spooling)?;
+        let Seed { name, title, origin, settings, session } = seed;
+        let project = segue_repo::locate(&settings.cwd).project;
+        let _alone = lock(&self.naming);
+        if let Some(id) = self.planted(command)? {
+            return Ok(id);
+        }
+        self.check_free(name.as_deref(), &project)?;
+        let own = |events: Vec<Event>| {
+            let mut drafts = Drafts::default();
+            events.into_iter().for_each(|event| drafts.push(Actor::User, event));
+            drafts.take().into_iter().map(|draft| Ok((now(), draft)))
+        };
+        let inherited = serde_json::Deserializer::from_reader(BufReader::new(spool)).into_iter().map(|spooled| {
+            let (time, actor, turn, is_own, json): Spooled = spooled?;
+            Ok((time, Draft { actor, turn, event: is_own.then(|| serde_json::from_str(&json)).transpose()?, json }))
+        });
+        let title = title.map(|title| segue_model::title_of(&title)).filter(|title| !title.is_empty());
+        let first = own(vec![Event::ThreadCreated { name, project, settings: settings.clone() }]);
+        let last = [Some(Event::Inherited { origin, settings }), title.map(|title| Event::Titled { title }), session];
+        let id = self.new_thread_id()?;
+        let events = first.chain(inherited).chain(own(last.into_iter().flatten().collect()));
+        self.store.seed(&id, events, (&format!("{command}\nthread"), &id))?;
+        Ok(id)
+    }
+
+    pub(crate) fn planted(&self, command: &str) -> Result<Option<String>> {
+        self.store.reply(&format!("{command}\nthread"))
+    }
+}

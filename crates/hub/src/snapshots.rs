@@ -1,0 +1,147 @@
+//! Taking a thread's snapshots, and what they show.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use segue_config::Span;
+use segue_model::{Diff, Environment, Error, FileChange, Result, Snapshot, ThreadInfo};
+use segue_repo::{Change, Kind, Snapshots, Toolchain};
+
+use crate::files::USUAL_UMASK;
+use crate::state::{State, Watch};
+use crate::{Hub, blocking};
+
+const NAMED_PATHS: usize = 200;
+pub const MAX_PATCH_BYTES: u64 = 64 << 20;
+
+/// A snapshot that a turn is waiting for.
+pub struct Shot {
+    pub thread: String,
+    pub root: PathBuf,
+    pub watch: Watch,
+    pub timeout: Span,
+}
+
+pub enum Taken {
+    First(String),
+    Last(Snapshot),
+}
+
+pub fn toolchain(env: &Environment) -> Result<Toolchain> {
+    Toolchain::find(&env.0, env.umask().unwrap_or(USUAL_UMASK).into()).map_err(Error::internal)
+}
+
+pub fn shown(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+impl Hub {
+    pub(crate) fn snapshots(&self, root: &Path, toolchain: &Toolchain) -> std::io::Result<Snapshots> {
+        Snapshots::open(
+            root,
+            &self.home.data_dir().join("worktrees").join(segue_agents::digest(&shown(root))),
+            toolchain,
+        )
+    }
+
+    /// One that takes too long goes on unseen, so that the next finds its work done.
+    pub(crate) async fn take_snapshot(self: Arc<Self>, shot: Shot) -> Result<Taken> {
+        let Shot { thread, root, watch, timeout } = shot;
+        let take = move || -> std::io::Result<Taken> {
+            let snapshots = self.snapshots(&root, &watch.toolchain)?;
+            let tree = snapshots.take()?;
+            let Some(before) = watch.before else { return Ok(Taken::First(tree.to_string())) };
+            let (first, mut changed) = (before.parse()?, vec![]);
+            if first != tree {
+                snapshots.keep(&thread, &[&first, &tree])?;
+                changed = snapshots.paths(&first, &tree)?;
+            }
+            let paths = changed.iter().take(NAMED_PATHS).map(|path| shown(path)).collect();
+            Ok(Taken::Last(Snapshot { root, before, after: tree.to_string(), changed: changed.len(), paths }))
+        };
+        let slow = |_| Error::internal(format!("a snapshot took over {timeout}, which is limits.snapshot_timeout"));
+        let taken =
+            tokio::time::timeout(Duration::from_millis(timeout.0), blocking(|| take().map_err(Error::internal)));
+        taken.await.map_err(slow)?
+    }
+
+    /// Lets git drop what only this thread's snapshots needed.
+    pub(crate) fn forget_snapshots(&self, thread: &str, roots: &[PathBuf], env: &Environment) {
+        for (root, toolchain) in roots.iter().zip(toolchain(env).iter().cycle()) {
+            // The checkout may be gone, and its snapshots with it.
+            let _ = self.snapshots(root, toolchain).and_then(|snapshots| snapshots.forget(thread));
+        }
+    }
+
+    /// The worktrees in which git keeps something for a thread.
+    pub(crate) fn snapshot_roots(&self, thread: &ThreadInfo) -> Result<Vec<PathBuf>> {
+        let kept =
+            self.store.turns(&thread.id)?.into_iter().filter_map(|turn| turn.snapshot).filter(|shot| shot.changed > 0);
+        let roots: std::collections::BTreeSet<_> =
+            kept.map(|shot| shot.root).chain([thread.settings.root.clone()]).collect();
+        Ok(roots.into_iter().collect())
+    }
+
+    /// What one turn did, or else all that stand. A turn that is running counts as far as it has got.
+    pub(crate) fn diff(&self, thread: &str, only: Option<u32>, without_patch: bool, env: &Environment) -> Result<Diff> {
+        let thread = self.existing(thread)?;
+        let mut turns =
+            only.map_or_else(|| self.store.turns(&thread.id), |turn| Ok(vec![self.turn(&thread.id, turn)?]))?;
+        turns.retain(|turn| turn.ran && (only.is_some() || !thread.undone.contains(&turn.turn)));
+        let state = self.store.checkpoint(&thread.id)?.and_then(|saved| serde_json::from_str::<State>(&saved).ok());
+        let running = state.as_ref().and_then(|state| Some((state.running()?, state.watch()?.before.clone())));
+        let latest = turns.iter().rev().find_map(|turn| turn.snapshot.as_ref()).filter(|_| only.is_some());
+        let root = latest.map_or(&thread.settings.root, |snapshot| &snapshot.root).clone();
+        if !segue_repo::is_checkout(&root) {
+            return Err(Error::usage(format!(
+                "{} is not in a git repository, so files are not covered",
+                root.display()
+            ))
+            .hint("`segue show` has the edits that the agent reported."));
+        }
+        let (toolchain, mut diff) = (toolchain(env)?, Diff::default());
+        let compare = || {
+            let (snapshots, mut series) = (self.snapshots(&root, &toolchain)?, vec![]);
+            for turn in turns {
+                match (turn.snapshot.filter(|snapshot| snapshot.root == root), &running) {
+                    (Some(snapshot), _) if snapshot.changed == 0 => {}
+                    (Some(snapshot), _) => series.push((snapshot.before.parse()?, snapshot.after.parse()?)),
+                    (None, Some((job, before))) if job.turn == turn.turn => series.extend(
+                        before
+                            .as_ref()
+                            .map(|before| Ok::<_, std::io::Error>((before.parse()?, snapshots.take()?)))
+                            .transpose()?,
+                    ),
+                    (None, _) => diff.uncovered.push(turn.turn),
+                }
+            }
+            let (from, to) = snapshots.net(&series)?;
+            diff.files = snapshots.changes(&from, &to)?.into_iter().map(row).collect();
+            if !without_patch {
+                let patch = snapshots.patch(&from, &to, MAX_PATCH_BYTES)?;
+                diff.patch_base64 = str::from_utf8(&patch).is_err().then(|| STANDARD.encode(&patch));
+                diff.patch = Some(String::from_utf8_lossy(&patch).into_owned());
+            }
+            Ok(diff)
+        };
+        compare().map_err(|error: std::io::Error| match error.kind() {
+            std::io::ErrorKind::FileTooLarge => Error::internal(error).hint("--stat lists the files."),
+            _ => Error::internal(error),
+        })
+    }
+}
+
+fn row(Change { path, kind, lines }: Change) -> FileChange {
+    let (change, from) = match kind {
+        Kind::Added => ("added", None),
+        Kind::Deleted => ("deleted", None),
+        Kind::Modified => ("modified", None),
+        Kind::Oversized => ("oversized", None),
+        Kind::Renamed { from } => ("renamed", Some(shown(&from))),
+    };
+    let (added, removed) = lines.map(|lines| (lines.added, lines.removed)).unzip();
+    FileChange { path: shown(&path), change: change.into(), from, added, removed }
+}

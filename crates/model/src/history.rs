@@ -1,0 +1,98 @@
+//! Finding conversations, and making a thread of one that began elsewhere.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Millis, ThreadInfo};
+
+/// Where a thread's first turns came from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Origin {
+    Fork { thread: String, turn: u32 },
+    Bundle,
+    Session { agent: String },
+}
+
+impl std::fmt::Display for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Fork { thread, turn } => write!(f, "Forked from {thread} after turn {turn}"),
+            Self::Bundle => write!(f, "Imported from a bundle"),
+            Self::Session { agent } => write!(f, "Adopted from {agent}"),
+        }
+    }
+}
+
+/// A session that an agent has, and no thread.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct OwnSession {
+    pub agent: String,
+    pub session: String,
+    pub cwd: PathBuf,
+    pub title: String,
+    #[serde(with = "crate::rfc3339::optional")]
+    pub updated: Option<Millis>,
+}
+
+impl OwnSession {
+    /// How a user names it.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.agent, self.session)
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct OwnSessions {
+    /// The latest first.
+    pub sessions: Vec<OwnSession>,
+    /// Why an agent's are missing.
+    pub problems: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Exported {
+    pub file: PathBuf,
+    pub turns: u32,
+    /// How many events, and lines of the patch, had something masked.
+    pub masked: u64,
+    /// The size of the patch, which is absent outside git.
+    pub patch: Option<usize>,
+    /// Files that hold secrets or are too large, and are not in the patch.
+    pub left_out: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Imported {
+    pub thread: ThreadInfo,
+    /// The size of the bundle's patch.
+    pub patch: usize,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SearchQuery {
+    /// Words, all of which a passage must have. Double quotes make a phrase.
+    pub words: String,
+    /// Only the threads of the project that holds this directory.
+    pub within: Option<PathBuf>,
+    pub limit: Option<u32>,
+}
+
+/// A thread's latest passage that has the words.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Hit {
+    pub thread: String,
+    pub name: Option<String>,
+    pub title: String,
+    pub project: PathBuf,
+    /// Absent if the words are in the name or title.
+    pub turn: Option<u32>,
+    #[serde(with = "crate::rfc3339")]
+    pub updated: Millis,
+    pub snippet: String,
+    /// Where the words are in the snippet, as ranges of bytes.
+    pub matches: Vec<(usize, usize)>,
+}

@@ -1,0 +1,90 @@
+//! The flags of a turn, which `run` and the chat share.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use segue_model::Allow;
+use serde_json::{Map, Value};
+
+use super::{Formatting, variable};
+
+#[derive(Args, Clone, Default)]
+pub struct Run {
+    /// What to do. Piped input is attached to it, or is the prompt if there is none
+    pub prompt: Vec<String>,
+    #[command(flatten)]
+    pub flags: Flags,
+    /// Send the prompt into the turn that is running, instead of queueing it
+    #[arg(long, conflicts_with_all = ["timeout", "wait_for_reset", "meta"])]
+    pub steer: bool,
+    /// Print the thread's id and leave the turn running
+    #[arg(long)]
+    pub detach: bool,
+    #[command(flatten)]
+    pub format: Formatting,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Flags {
+    /// The agent, or AGENT:MODEL [default: the thread's, the configured one, the last used, the first installed]
+    #[arg(short, long)]
+    pub agent: Option<String>,
+    /// The model: a name, a unique part of one, or fast, standard or premium
+    #[arg(short, long)]
+    pub model: Option<String>,
+    /// The agent's mode, such as plan
+    #[arg(long)]
+    pub mode: Option<String>,
+    /// Set another of the agent's options; repeats
+    #[arg(long, value_name = "OPTION=VALUE", value_parser = variable)]
+    pub set: Vec<(String, String)>,
+    /// Instructions that add to the agent's own
+    #[arg(long, value_name = "TEXT")]
+    pub system: Option<String>,
+    /// Instructions from .segue/roles/NAME.md, or from a vendor's agent file
+    #[arg(long, value_name = "NAME")]
+    pub role: Option<String>,
+    /// Attach a file or a URL; repeats. @path in the prompt places a file there
+    #[arg(short, long, value_name = "FILE")]
+    pub file: Vec<String>,
+    /// MCP servers, as the usual `mcpServers` JSON; repeats, and "" takes the thread's away
+    #[arg(long, value_name = "FILE")]
+    pub mcp_config: Vec<String>,
+    /// A JSON object for the `_meta` of this turn's requests
+    #[arg(long, value_name = "JSON", value_parser = object)]
+    pub meta: Option<Map<String, Value>>,
+    /// Where a remote agent works, on its own machine
+    #[arg(long, value_name = "DIR")]
+    pub remote_cwd: Option<PathBuf>,
+    /// The thread, by id or by name; a new name makes one
+    #[arg(short, long, value_name = "NAME")]
+    pub thread: Option<String>,
+    /// Continue the latest thread in this directory
+    #[arg(short = 'c', long = "continue", conflicts_with = "thread")]
+    pub latest: bool,
+    /// Work in this directory
+    #[arg(long, value_name = "DIR")]
+    pub cwd: Option<PathBuf>,
+    /// Let the agent work in this directory too; repeats
+    #[arg(long, value_name = "DIR")]
+    pub add_dir: Vec<PathBuf>,
+    /// What needs no asking: reading inside the root, also writing there, or everything [default: read]
+    #[arg(long, value_name = "read|edit|all", overrides_with = "allow")]
+    pub allow: Option<Allow>,
+    /// Reject what --allow does not cover, and judge the turn as usual
+    #[arg(long)]
+    pub deny_rest: bool,
+    /// Agents to move on to after a limit, a sign-in failure or a crash; "" takes the thread's away
+    #[arg(long, value_name = "AGENT,...", value_delimiter = ',')]
+    pub fallback: Option<Vec<String>>,
+    /// When every agent is at its limit, wait for the first to lift
+    #[arg(long)]
+    pub wait_for_reset: bool,
+    /// Cancel the turn when it has run this long, such as 90s or 10m
+    #[arg(long, value_name = "TIME", value_parser = segue_model::parse_duration)]
+    pub timeout: Option<u64>,
+}
+
+fn object(text: &str) -> Result<Map<String, Value>, String> {
+    serde_json::from_str(text).map_err(|error| format!("expected a JSON object: {error}"))
+}

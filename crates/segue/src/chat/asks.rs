@@ -1,0 +1,57 @@
+//! Asks in a chat, where a line may be an answer or the next prompt.
+
+use std::collections::VecDeque;
+
+use segue_model::{Answer, Ask, Event};
+use serde_json::{Map, Value};
+
+use crate::prompter;
+use crate::view::{self, Paint};
+
+#[derive(Default)]
+pub struct Asks {
+    open: VecDeque<Ask>,
+    /// What the user is being asked about the first of them, once its card is on the screen.
+    question: Option<String>,
+    filled: Option<Map<String, Value>>,
+}
+
+impl Asks {
+    pub fn note(&mut self, event: Event) {
+        match event {
+            Event::AskOpened { ask } => self.open.push_back(ask),
+            Event::AskClosed { id, .. } => {
+                self.question.take_if(|_| self.open.front().is_some_and(|ask| ask.id == id));
+                self.open.retain(|ask| ask.id != id);
+            }
+            _ => {}
+        }
+    }
+
+    /// The card of the next ask, if it is time for one.
+    pub fn news(&mut self, paint: Paint) -> String {
+        let Some(ask) = self.open.front().filter(|_| self.question.is_none()) else { return String::new() };
+        (self.question, self.filled) = (Some(prompter::question(ask)), None);
+        format!("\n{}", view::ask_card(ask, paint))
+    }
+
+    pub fn question(&self) -> Option<String> {
+        self.question.clone()
+    }
+
+    /// `None` if the line is not meant for an ask, and `Err` if a form needs more.
+    pub fn answer(&mut self, line: &str) -> Option<Result<(String, Answer), ()>> {
+        let meant =
+            |ask: &&Ask| self.question.is_some() && (self.filled.is_some() || prompter::parse(ask, line).is_some());
+        Some(match prompter::step(self.open.front().filter(meant)?, &mut self.filled, line) {
+            Ok(answer) => {
+                self.question = None;
+                Ok((self.open.pop_front()?.id, answer))
+            }
+            Err(next) => {
+                self.question = Some(next);
+                Err(())
+            }
+        })
+    }
+}
