@@ -132,6 +132,10 @@ impl Agent {
         self.config.reuse.unwrap_or(self.rules().reusable && !self.is_remote())
     }
 
+    pub fn locks_sessions(&self) -> bool {
+        self.rules().locks_sessions
+    }
+
     /// Whether it can continue a session only in the directory where that began.
     pub fn sessions_stay_put(&self) -> bool {
         self.rules().sessions_stay_put

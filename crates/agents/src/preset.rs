@@ -80,6 +80,10 @@ pub struct Preset {
     pub sessions_stay_put: bool,
     /// One process can serve one session after another, and keeps them apart.
     pub reusable: bool,
+    /// While one process has a session open, no other can even copy it.
+    pub locks_sessions: bool,
+    /// It lists only the sessions of the directory that it is asked about.
+    pub lists_by_directory: bool,
     /// A prompt that comes sooner than this after a cancel is cancelled too.
     pub rest_after_cancel: Span,
     pub failure: FailureRules,

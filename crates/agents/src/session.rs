@@ -105,8 +105,6 @@ pub struct Place {
     pub moved_within_root: bool,
     /// Instructions, until the agent has them.
     pub system: Option<String>,
-    /// Whether a list is of the sessions in `cwd` alone.
-    pub only_here: bool,
 }
 
 /// What a turn asks of the session.

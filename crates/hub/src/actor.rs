@@ -40,10 +40,15 @@ pub enum Task {
     Warm(Box<Submission>),
     Wake(Environment),
     Undo(Undo),
-    Rename { name: Option<String>, title: Option<String> },
+    Rename {
+        name: Option<String>,
+        title: Option<String>,
+    },
     Cancel(Option<u32>),
     Answer(String, Answer),
     Queue(Option<QueueChange>),
+    /// Ends the agent if it is idle, and replies once it has gone.
+    Release,
     Close,
     Remove,
     Wire,
@@ -238,6 +243,10 @@ impl Actor {
                 self.lent = self.machine.lend(&fit).map(|loan| (borrower, loan));
             }
             Message::Halt => self.machine.halt(),
+            Message::Command { task: Task::Release, reply, .. } => {
+                self.machine.dismiss_if_idle();
+                self.closing.push(reply);
+            }
             Message::Command { id, task: task @ (Task::Close | Task::Remove), reply } => {
                 self.machine.close();
                 match task {
@@ -285,7 +294,7 @@ impl Actor {
             Task::Cancel(turn) => serde_json::to_string(&self.machine.cancel(turn))?,
             Task::Answer(ask, answer) => self.machine.answer(&ask, &answer).map(|()| NOTHING.to_owned())?,
             Task::Wire => return Ok(serde_json::to_string(&self.machine.traffic())?),
-            Task::Wake(_) | Task::Close | Task::Remove => return Ok(NOTHING.into()),
+            Task::Wake(_) | Task::Release | Task::Close | Task::Remove => return Ok(NOTHING.into()),
         };
         self.result = Some((id, result.clone()));
         Ok(result)

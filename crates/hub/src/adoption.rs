@@ -42,7 +42,7 @@ impl Hub {
                 (Ok(sessions), _) => {
                     own.sessions.extend(sessions.into_iter().filter(|session| !here || is_here(&session.cwd)))
                 }
-                (Err(why), name) => own.problems.push(format!("The sessions of {name} are missing: {why}.")),
+                (Err(why), name) => own.problems.push(format!("The sessions of {name} are missing: {why}")),
             }
         }
         own.sessions.retain(|session| matches!(self.store.owner_of(&session.agent, &session.session), Ok(None)));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use segue_agents::{Attempt, Purpose};
 use segue_model::{Caller, Error, Event, Opening, Origin, Result, ThreadInfo};
 
+use crate::actor::Task;
 use crate::history::{History, Seed};
 use crate::trial::Trial;
 use crate::{Hub, blocking};
@@ -67,7 +68,9 @@ impl Hub {
         let previous =
             source.session_on(agent).filter(|session| session.knows == source.legs && source.running.is_none())?;
         let (_errand, mut trial) = (self.errand(), Trial::new(self, agent, &config, caller));
-        trial.agent().ok().filter(|agent| agent.capabilities().fork == Some(true))?;
+        if trial.agent().ok().filter(|agent| agent.capabilities().fork == Some(true))?.locks_sessions() {
+            self.tell(&source.id, String::new(), Task::Release).await.ok()?;
+        }
         trial.previous = Some(previous.clone());
         let copy = trial.run(Purpose::Fork, Attempt::default()).await.ok().and_then(|()| trial.session_id());
         trial.end().await;

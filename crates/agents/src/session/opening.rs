@@ -181,7 +181,7 @@ impl Session {
     /// Asks for one page of the agent's sessions.
     fn list(&mut self, way: Try, out: &mut Out) {
         let mut params = json!({});
-        if self.place.only_here {
+        if self.rules().lists_by_directory {
             params["cwd"] = self.place.cwd.to_string_lossy().into();
         }
         way.cursor.iter().for_each(|cursor| params["cursor"] = cursor.as_str().into());

@@ -37,7 +37,6 @@ impl Order {
             moved_within_root: previous.as_ref().is_some_and(|previous| previous.cwd.starts_with(&settings.root)),
             previous,
             system: settings.system.clone(),
-            only_here: false,
         })
     }
 }
