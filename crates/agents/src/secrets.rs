@@ -9,15 +9,19 @@ use serde_json::Value;
 
 const HIDDEN: &str = "***";
 const SECRET_NAMES: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "AUTHORIZATION"];
-const KEY_STARTS: &str = "sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|npm_|hf_|xox[abp]-|AIza|AKIA|ASIA|eyJ";
+const KEY_FORMS: &str = r"(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AIza|AKIA|ASIA|eyJ)[\w.-]{16,}|(?:npm|hf)_[A-Za-z0-9]{30,}";
+const IN_URL: &str = r"(://[^\s/:@]*:)[^\s/@{$<%][^\s/@]*(@)";
+const LABEL: &str = r#"(?i:(?:api|access|private|secret)[_-]?key|token|secret|passw(?:or)?d)["']?\s*[=:]\s*"#;
 
-/// Text with none of these, in any case, has no match, and looking for them is far quicker than the pattern.
-const CLUES: [&str; 18] = [
+/// Text with none of these, in any case, has no match, and looking for them is far quicker than a pattern.
+const CLUES: [&str; 20] = [
     "key",
     "token",
     "secret",
     "passw",
+    "credential",
     "bearer ",
+    "basic ",
     "://",
     "sk-",
     "k_live_",
@@ -33,17 +37,30 @@ const CLUES: [&str; 18] = [
     "gh",
 ];
 
-static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let label = r#"(?i:bearer |(?:(?:api|access|private)[_-]?key|token|secret|password)["']?\s*[=:]\s*["']?)"#;
-    let labelled = format!(r"({label})([\w.~+/=-]{{12,}})");
-    Regex::new(&format!(r"{labelled}|(://[^\s/:@]+:)[^\s/@]+(@)|\b(?:{KEY_STARTS})[\w.-]{{16,}}")).ok()
+/// The groups of a pattern are what stays, around a secret.
+fn pattern(forms: &[&str]) -> Option<Regex> {
+    Regex::new(&forms.join("|")).ok()
+}
+
+static IN_PROSE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    pattern(&[
+        r#"(\b[A-Z0-9_]*(?:KEY|TOKEN|SECRET|PASSW|CREDENTIAL)[A-Z0-9_]*=["']?)[^\s"'$*][^\s"']{5,}"#,
+        r#"((?i:passw(?:or)?d)["']?\s*[=:]\s*["']?)[^\s"'$*(]{8,}"#,
+        &format!(r#"((?i:bearer |authorization: basic )|{LABEL}["']?)[\w.~+/=-]{{12,}}"#),
+        IN_URL,
+        &format!(r"\b(?:{KEY_FORMS})"),
+    ])
+});
+
+/// In source code, what follows `token =` is mostly an expression, and masking that would break the program.
+static IN_CODE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    pattern(&[&format!(r#"({LABEL}["'])[^\s"'{{$<]{{12,}}(["'])"#), IN_URL, &format!(r"\b(?:{KEY_FORMS})")])
 });
 
 /// Hides the values of a caller's secret variables, private keys, and anything in a well-known form of key.
 pub struct Masker {
     values: Vec<String>,
-    /// In source code, what follows `token =` is mostly a name. So it is hidden only if it has a digit.
-    code: bool,
+    pattern: &'static LazyLock<Option<Regex>>,
 }
 
 impl Masker {
@@ -53,11 +70,11 @@ impl Masker {
         let servers = crate::mcp::servers(env);
         let servers = servers.iter().filter_map(|server| server["secrets"].as_array()).flatten();
         let values = variables.chain(servers.filter_map(|value| Some(value.as_str()?.to_owned())));
-        Self { values: values.filter(|value| value.len() >= 8).collect(), code: false }
+        Self { values: values.filter(|value| value.len() >= 8).collect(), pattern: &IN_PROSE }
     }
 
     pub fn for_code(env: &Environment) -> Self {
-        Self { code: true, ..Self::new(env) }
+        Self { pattern: &IN_CODE, ..Self::new(env) }
     }
 
     /// The lines stay as many as they were, and keep a patch's marks.
@@ -89,13 +106,10 @@ impl Masker {
     fn line<'a>(&self, line: &'a str) -> Cow<'a, str> {
         let lower = line.to_ascii_lowercase();
         let has = |clue: &&str| lower.contains(clue) && (*clue != "gh" || line.contains('_'));
-        let Some(pattern) = CLUES.iter().any(has).then(|| PATTERN.as_ref()).flatten() else { return line.into() };
+        let Some(pattern) = CLUES.iter().any(has).then(|| self.pattern.as_ref()).flatten() else { return line.into() };
         pattern.replace_all(line, |found: &Captures| {
-            let part = |number| found.get(number).map_or("", |part| part.as_str());
-            if self.code && !part(2).is_empty() && !part(2).contains(|c: char| c.is_ascii_digit()) {
-                return part(0).to_owned();
-            }
-            [part(1), part(3), HIDDEN, part(4)].concat()
+            let mut kept = found.iter().skip(1).flatten().map(|part| part.as_str());
+            [kept.next().unwrap_or_default(), HIDDEN, kept.next().unwrap_or_default()].concat()
         })
     }
 
@@ -162,16 +176,28 @@ mod tests {
         );
         let text = "hunter2hunter2 in /home/me: sk-ant-0123456789abcdef0123, Bearer abcdefghijklmnop, pg://me:pw@db";
         assert_eq!(mask(text, &env), "*** in /home/me: ***, Bearer ***, pg://me:***@db");
-        for start in KEY_STARTS.replace("[sr]", "r").replace("[pousr]", "p").replace("[abp]", "b").split('|') {
-            assert_eq!(mask(&format!("a {start}0123456789abcdef"), &env), "a ***");
+        for start in "sk- rk_live_ ghp_ github_pat_ glpat- npm_ hf_ xoxb- AIza AKIA ASIA eyJ".split(' ') {
+            assert_eq!(mask(&format!("a {start}0123456789abcdef0123456789abcdef"), &env), "a ***");
         }
+        for line in [
+            "SECRET_KEY=django9!x",
+            "DB_PASSWD=Tr0ub4dor&3",
+            "password: hunter2pw",
+            "Authorization: Basic dXNlcjpwYXNzd29yZA==",
+        ] {
+            assert_eq!(
+                mask(line, &env),
+                format!("{}***", &line[..=line.trim_end_matches('=').rfind([' ', '=']).unwrap()])
+            );
+        }
+        assert_eq!(mask("redis://:s3cret@host", &env), "redis://:***@host");
         let image = json!({"mimeType": "image/png", "data": "a/AIza0123456789abcdef"});
         assert_eq!(masked(json!([image, {"apiKey": "abcdefghijklmnop"}]), &env), json!([image, {"apiKey": "***"}]));
     }
 
     #[test]
     fn a_patch_keeps_its_shape_and_its_names() {
-        let patch = "+token = read_token_from_disk()\n+password = 'c0rrect-h0rse-battery'\n \
+        let patch = "+token = oauth2_client.fetch_token(env.npm_config_user_agent, f'pg://{user}:{password}@db')\n+password = 'c0rrect-h0rse-battery'\n \
             -----BEGIN RSA PRIVATE KEY-----\n+MIIEowIBAAKCAQEA0123456789\n+end=\n -----END RSA PRIVATE KEY-----\n+x\n";
         let expected =
             patch.replace("c0rrect-h0rse-battery", "***").replace("MIIEowIBAAKCAQEA0123456789\n+end=", "***\n+***");

@@ -193,6 +193,8 @@ pub struct Session {
     /// The conversation began with the user's own words, so the agent's title for it means something.
     titles: bool,
     reusable: bool,
+    /// When it first ran something that could have left a process behind.
+    pub first_command: Option<Millis>,
     /// The process was started for something else, so a fresh one is worth a try if it fails before the prompt.
     handed_over: bool,
     /// It is the session of the thread that the process came from, whatever its id.
@@ -269,6 +271,7 @@ impl Session {
             leg: 0,
             titles: false,
             reusable: agent.is_reusable(),
+            first_command: None,
             handed_over: false,
             lent: false,
             former: vec![],

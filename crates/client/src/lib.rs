@@ -97,6 +97,10 @@ impl Client {
         self.json(&Call::get("/api/search", query)?).await
     }
 
+    pub async fn prompts(&mut self, cwd: &Path) -> Result<Vec<String>> {
+        self.json(&Call::get("/api/prompts", [("cwd", cwd)])?).await
+    }
+
     /// The cursor after which only events to come lie.
     pub async fn cursor(&mut self) -> Result<u64> {
         Ok(self.json::<segue_model::DaemonStatus>(&Call::get("/api/daemon", ())?).await?.cursor)

@@ -111,6 +111,11 @@ impl Hub {
         }
     }
 
+    pub(crate) fn check_unowned(&self, agent: &str, session: &str) -> Result<()> {
+        let owned = |thread| Err(Error::usage(format!("{agent}/{session} is already thread {thread}")));
+        self.store.owner_of(agent, session)?.map_or(Ok(()), owned)
+    }
+
     pub(crate) async fn adopt(
         self: &Arc<Self>,
         command: String,
@@ -122,9 +127,7 @@ impl Hub {
             return Ok(id);
         }
         let (_errand, own) = (self.errand(), self.own_session(wanted, caller).await?);
-        if let Some(thread) = self.store.owner_of(&own.agent, &own.session)? {
-            return Err(Error::usage(format!("{} is already thread {thread}", own.id())));
-        }
+        self.check_unowned(&own.agent, &own.session)?;
         let settings = self.first_settings(Some(&own.agent), &own.cwd, &caller.env)?;
         self.check_free(name.as_deref(), &segue_repo::locate(&settings.cwd).project)?;
         let config = self.config_at(&caller.cwd)?;

@@ -4,10 +4,13 @@
 
 mod export;
 mod import;
+mod masking;
 
+use segue_model::Caveats;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+const MAGIC: &[u8] = br#"{"segueBundle":"#;
 /// Raise it when a reader of an earlier version would misread the file, and go on reading the earlier ones.
 const VERSION: u32 = 1;
 const MAX_BUNDLE_BYTES: u64 = 2 << 30;
@@ -20,9 +23,8 @@ struct Heading {
     segue_bundle: u32,
     #[serde(default)]
     title: String,
-    /// The commit that the patch applies to.
-    #[serde(default)]
-    base: Option<String>,
+    #[serde(flatten)]
+    caveats: Caveats,
 }
 
 #[derive(Serialize, Deserialize)]

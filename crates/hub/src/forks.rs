@@ -40,23 +40,26 @@ impl Hub {
         let horizon =
             turns.iter().filter(|place| place.last <= Some(cut)).map(|place| place.turn).max().unwrap_or(turn);
         let session = if Some(turn) == latest { self.fork_session(&source, caller).await } else { None };
-        let hub = self.clone();
+        let (hub, env) = (self.clone(), caller.env.clone());
         blocking(move || {
             let mut history = History::new(&hub)?;
+            history.is_local = true;
             hub.store.each_line(&source.id, 0..=cut, |header, line| {
                 let wanted =
                     header.turn.is_none_or(|turn| turn <= horizon) && !matches!(header.kind, "undone" | "redone");
                 if wanted { history.add_line(line) } else { Ok(()) }
             })?;
             for place in turns.iter().filter(|place| place.last <= Some(cut) && source.undone.contains(&place.turn)) {
-                history.add(segue_model::Actor::User, Some(place.turn), Event::Undone { files: 0, spared: false })?;
+                history.add(
+                    segue_model::Actor::User,
+                    Some(place.turn),
+                    Event::Undone { files: 0, spared: place.spared },
+                )?;
             }
             let origin = Origin::Fork { thread: source.id, turn };
-            hub.plant(
-                &command,
-                history,
-                Seed { name, title: Some(source.title), origin, settings: source.settings, session },
-            )
+            let seed = Seed { name, title: Some(source.title), origin, settings: source.settings, session };
+            let id = hub.plant(&command, history, seed)?;
+            hub.keep_snapshots(&id, &env).map(|()| id)
         })
         .await
     }

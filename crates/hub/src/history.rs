@@ -1,6 +1,6 @@
 //! Making a thread of turns that happened elsewhere: in another thread, in a bundle, or in an agent's own session.
 //!
-//! Only conversation gets through. Nothing that could take effect does: no ask, limit, session, snapshot or setting.
+//! Only conversation gets through. Nothing that could take effect does: no ask, limit, session or setting.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -40,6 +40,8 @@ pub struct History {
     waiting: BTreeSet<u32>,
     running: Option<u32>,
     undone: BTreeSet<u32>,
+    /// The events are from this machine's own log, so their snapshots are true.
+    pub is_local: bool,
 }
 
 /// The time, actor and turn of an event, whether it is one of Segue's own, and its JSON.
@@ -63,7 +65,7 @@ impl History {
     pub fn new(hub: &Hub) -> Result<Self> {
         let spool = BufWriter::new(tempfile::tempfile_in(hub.home.data_dir()).map_err(spooling)?);
         let (turns, waiting, running, undone) = Default::default();
-        Ok(Self { spool, time: now(), turns, waiting, running, undone })
+        Ok(Self { spool, time: now(), turns, waiting, running, undone, is_local: false })
     }
 
     pub fn turns(&self) -> u32 {
@@ -115,6 +117,7 @@ impl History {
                 self.running.take_if(|running| *running == number).is_some() || self.waiting.remove(&number)
             }
             Event::Undone { .. } => ended && self.undone.insert(number),
+            Event::Snapshot(_) if self.is_local => true,
             Event::Redone { .. } => self.undone.remove(&number),
             Event::AskOpened { ask } => {
                 let text = format!("Asked: {}", ask.subject());
@@ -164,6 +167,9 @@ impl Hub {
             return Ok(id);
         }
         self.check_free(name.as_deref(), &project)?;
+        if let Some(Event::SessionOpened { agent, session, .. }) = &session {
+            self.check_unowned(agent, session)?;
+        }
         let own = |events: Vec<Event>| {
             let mut drafts = Drafts::default();
             events.into_iter().for_each(|event| drafts.push(Actor::User, event));

@@ -6,6 +6,7 @@ mod agents;
 mod briefs;
 mod bundles;
 mod chores;
+mod edits;
 mod files;
 mod forks;
 mod history;

@@ -37,6 +37,10 @@ impl Hub {
         crate::blocking(move || store.search(&query.words, project.as_deref(), limit)).await
     }
 
+    pub fn prompts(&self, cwd: &Path) -> Result<Vec<String>> {
+        self.store.typed_prompts(&directory(cwd)?)
+    }
+
     pub(crate) fn existing(&self, id: &str) -> Result<ThreadInfo> {
         self.store.thread(id)?.ok_or_else(|| Error::not_found(format!("there is no thread `{id}`")))
     }

@@ -1,5 +1,6 @@
 //! Taking a thread's snapshots, and what they show.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -68,6 +69,19 @@ impl Hub {
         taken.await.map_err(slow)?
     }
 
+    /// Has git keep, for a fork, the snapshots that it shares with its source.
+    pub(crate) fn keep_snapshots(&self, thread: &str, env: &Environment) -> Result<()> {
+        for Snapshot { root, before, after, .. } in
+            self.store.turns(thread)?.into_iter().filter_map(|turn| turn.snapshot).filter(|shot| shot.changed > 0)
+        {
+            let keep =
+                |toolchain| self.snapshots(&root, &toolchain)?.keep(thread, &[&before.parse()?, &after.parse()?]);
+            // Without git, or without that checkout, they last as long as the source does.
+            let _ = toolchain(env).map(keep);
+        }
+        Ok(())
+    }
+
     /// Lets git drop what only this thread's snapshots needed.
     pub(crate) fn forget_snapshots(&self, thread: &str, roots: &[PathBuf], env: &Environment) {
         for (root, toolchain) in roots.iter().zip(toolchain(env).iter().cycle()) {
@@ -80,8 +94,7 @@ impl Hub {
     pub(crate) fn snapshot_roots(&self, thread: &ThreadInfo) -> Result<Vec<PathBuf>> {
         let kept =
             self.store.turns(&thread.id)?.into_iter().filter_map(|turn| turn.snapshot).filter(|shot| shot.changed > 0);
-        let roots: std::collections::BTreeSet<_> =
-            kept.map(|shot| shot.root).chain([thread.settings.root.clone()]).collect();
+        let roots: BTreeSet<_> = kept.map(|shot| shot.root).chain([thread.settings.root.clone()]).collect();
         Ok(roots.into_iter().collect())
     }
 
@@ -104,8 +117,12 @@ impl Hub {
         }
         let (toolchain, mut diff) = (toolchain(env)?, Diff::default());
         let compare = || {
-            let (snapshots, mut series) = (self.snapshots(&root, &toolchain)?, vec![]);
+            let (snapshots, mut series, mut missed) = (self.snapshots(&root, &toolchain)?, vec![], BTreeSet::new());
             for turn in turns {
+                if let Some(snapshot) = turn.snapshot.as_ref().filter(|snapshot| snapshot.root == root) {
+                    let edits = self.edits(&thread.id, &turn, &root).map_err(std::io::Error::other)?;
+                    missed.extend(edits.unseen(&snapshots, &root, &snapshot.after.parse()?).unwrap_or_default());
+                }
                 match (turn.snapshot.filter(|snapshot| snapshot.root == root), &running) {
                     (Some(snapshot), _) if snapshot.changed == 0 => {}
                     (Some(snapshot), _) => series.push((snapshot.before.parse()?, snapshot.after.parse()?)),
@@ -118,8 +135,10 @@ impl Hub {
                     (None, _) => diff.uncovered.push(turn.turn),
                 }
             }
-            let (from, to) = snapshots.net(&series)?;
+            let (from, to, mixed) = snapshots.net(&series)?;
             diff.files = snapshots.changes(&from, &to)?.into_iter().map(row).collect();
+            missed.extend(diff.files.iter().filter(|file| file.change == "oversized").map(|file| file.path.clone()));
+            (diff.missed, diff.mixed) = (missed.into_iter().collect(), mixed.iter().map(|path| shown(path)).collect());
             if !without_patch {
                 let patch = snapshots.patch(&from, &to, MAX_PATCH_BYTES)?;
                 diff.patch_base64 = str::from_utf8(&patch).is_err().then(|| STANDARD.encode(&patch));

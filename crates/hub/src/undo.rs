@@ -1,16 +1,15 @@
 //! Taking a turn back, and putting it back. The files go first: doing that twice is harmless, so a repeat of the command
 //! finishes one that was cut short.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use segue_model::transcript::Fold;
 use segue_model::{Error, Event, Others, Result, Snapshot, ThreadInfo, TurnInfo, Undid, Undo};
 use segue_repo::{Kind, Restored};
 
+use crate::Hub;
 use crate::snapshots::{shown, toolchain};
-use crate::{Hub, files};
 
 const NAMED_CONFLICTS: usize = 10;
 
@@ -20,20 +19,35 @@ impl Hub {
         let place = self.turn_to_undo(thread, undo)?;
         let spared = if undo.redo { place.spared } else { undo.others == Others::Spare };
         let mut undid = Undid { turn: place.turn, done: true, covered: place.snapshot.is_some(), ..Undid::default() };
-        if let Some(Snapshot { root, before, after, changed: 1.., .. }) = &place.snapshot {
-            let (own, toolchain) = (self.accounted(thread, &place, root)?, toolchain(&undo.env)?);
-            // A call that removes or moves a directory names only that.
-            let is_own = |path: &Path| path.ancestors().any(|path| own.contains(path));
+        if let Some(Snapshot { root, before, after, .. }) = &place.snapshot {
+            let (edits, toolchain) = (self.edits(&thread.id, &place, root)?, toolchain(&undo.env)?);
             let mut restore = || -> io::Result<Option<Restored>> {
                 let (snapshots, before, after) = (self.snapshots(root, &toolchain)?, before.parse()?, after.parse()?);
-                let oversized =
-                    snapshots.changes(&before, &after)?.into_iter().filter(|change| change.kind == Kind::Oversized);
-                undid.oversized = oversized.map(|change| shown(&change.path)).collect();
-                let others = snapshots.paths(&before, &after)?.into_iter().filter(|path| !is_own(path));
-                undid.others = others.map(|path| shown(&path)).filter(|path| !undid.oversized.contains(path)).collect();
+                // Git is not asked to keep a tree that no turn changed.
+                if before == after {
+                    undid.missed = edits.unseen(&snapshots, root, &after).unwrap_or_default();
+                    return Ok(Some(Restored::Done(vec![])));
+                }
+                let changes = snapshots.changes(&before, &after)?;
+                undid.missed = edits.unseen(&snapshots, root, &after)?;
+                undid.missed.extend(
+                    changes.iter().filter(|change| change.kind == Kind::Oversized).map(|change| shown(&change.path)),
+                );
+                let others: BTreeSet<_> = edits.unaccounted(&snapshots, &before, &after)?.into_iter().collect();
+                undid.others =
+                    others.iter().map(|path| shown(path)).filter(|path| !undid.missed.contains(path)).collect();
+                let wanted = |path: &Path| !(spared && others.contains(path));
+                if let Some(head) = snapshots.head().filter(|_| !undo.redo) {
+                    let uncommitted: BTreeSet<_> = snapshots.paths(&head, &after)?.into_iter().collect();
+                    let made = changes.iter().filter(|change| change.kind != Kind::Deleted).map(|change| &change.path);
+                    undid.committed = made
+                        .filter(|path| wanted(path) && !uncommitted.contains(*path))
+                        .map(|path| shown(path))
+                        .collect();
+                }
                 let (from, to) = if undo.redo { (before, after) } else { (after, before) };
                 let decided = undo.redo || undo.others != Others::Ask || undid.others.is_empty();
-                decided.then(|| snapshots.restore(&from, &to, |path| !spared || is_own(path))).transpose()
+                decided.then(|| snapshots.restore(&from, &to, wanted)).transpose()
             };
             match restore().map_err(Error::internal)? {
                 None => return Ok((Undid { done: false, ..undid }, None)),
@@ -64,29 +78,6 @@ impl Hub {
             _ => return Ok(place),
         };
         Err(Error::usage(format!("turn {} {why}", place.turn)))
-    }
-
-    /// The paths that the turn's tool calls say they changed, relative to the root.
-    fn accounted(&self, thread: &ThreadInfo, place: &TurnInfo, root: &Path) -> Result<HashSet<PathBuf>> {
-        let (mut fold, mut cwd) = (Fold::default(), root.to_owned());
-        let range = place.first..=place.last.unwrap_or(u64::MAX);
-        self.store.replay(
-            &thread.id,
-            range,
-            |header| header.turn == Some(place.turn) && header.kind != "agent_message_chunk",
-            |record| {
-                if let Event::TurnStarted { settings } = &record.event {
-                    cwd.clone_from(&settings.cwd);
-                }
-                fold.apply(record);
-                Ok(())
-            },
-        )?;
-        let real = fold.files().filter_map(|path| files::resolve(&cwd, path.as_ref()));
-        Ok(real
-            .filter_map(|path| Some(path.strip_prefix(root).ok()?.to_owned()))
-            .filter(|path| path != Path::new(""))
-            .collect())
     }
 }
 

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 pub use link::{Orders, Reports, connect, spawn};
 pub use protocol::{Exit, Launch, Order, Report, Streams};
 pub use serve::main;
-pub use tree::reap;
+pub use tree::{has_grown_since, reap};
 
 /// The first argument that makes the binary a keeper.
 pub const SUBCOMMAND: &str = "__keeper";

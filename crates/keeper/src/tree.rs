@@ -101,6 +101,16 @@ pub fn reap(address: &Address) {
     address.remove_files();
 }
 
+/// Whether the tree has a process besides the first that may have started at `time` or later. It blocks a moment.
+pub fn has_grown_since(address: &Address, time: Duration) -> bool {
+    let Some(record) = Record::read(address) else { return true };
+    let is_root = |process: &Process, _: &System| {
+        process.parent() == Some(Pid::from_u32(record.session)) || is_marked(process, address)
+    };
+    let is_new = |(pid, started): &Member| pid.as_u32() != record.pid && started + Record::SLACK >= time.as_secs();
+    members(address, &HashSet::new(), is_root).iter().any(is_new)
+}
+
 /// A process's id and start time.
 type Member = (Pid, u64);
 

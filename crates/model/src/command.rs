@@ -100,7 +100,7 @@ pub enum Command {
         name: Option<String>,
         caller: Caller,
     },
-    /// Checks a bundle, and replies with its patch in base64.
+    /// Checks a bundle, and replies with [`crate::BundledPatch`].
     BundledPatch {
         file: PathBuf,
     },

@@ -27,6 +27,10 @@ pub struct Diff {
     pub patch_base64: Option<String>,
     /// Turns that ran with no snapshot, whose changes are missing.
     pub uncovered: Vec<u32>,
+    /// Files that were changed and are not in the patch: ignored, outside the worktree, or too large.
+    pub missed: Vec<String>,
+    /// Files whose part of the patch includes edits that were made between turns.
+    pub mixed: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -72,6 +76,8 @@ pub struct Undid {
     pub covered: bool,
     pub files: Vec<String>,
     pub others: Vec<String>,
-    /// Files that changed and are too large to be restored.
-    pub oversized: Vec<String>,
+    /// Files that stay changed, since they are ignored, outside the worktree, or too large.
+    pub missed: Vec<String>,
+    /// Files of which the commit that is checked out has the undone version.
+    pub committed: Vec<String>,
 }

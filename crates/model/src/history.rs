@@ -56,12 +56,32 @@ pub struct OwnSessions {
 pub struct Exported {
     pub file: PathBuf,
     pub turns: u32,
-    /// How many events, and lines of the patch, had something masked.
+    /// How many events had something masked.
     pub masked: u64,
     /// The size of the patch, which is absent outside git.
     pub patch: Option<usize>,
-    /// Files that hold secrets or are too large, and are not in the patch.
+    #[serde(flatten)]
+    pub caveats: Caveats,
+}
+
+/// How a bundle's patch falls short of the work.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Caveats {
+    /// The commit that it applies to, and how many commits up to there were on no remote.
+    pub base: Option<String>,
+    pub unpushed: u64,
+    /// Files that hold secrets or are too large, and are not in it.
     pub left_out: Vec<String>,
+    /// Files that have `***` in place of a secret.
+    pub masked_files: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct BundledPatch {
+    pub base64: String,
+    #[serde(flatten)]
+    pub caveats: Caveats,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -69,6 +89,8 @@ pub struct Imported {
     pub thread: ThreadInfo,
     /// The size of the bundle's patch.
     pub patch: usize,
+    #[serde(flatten)]
+    pub caveats: Caveats,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

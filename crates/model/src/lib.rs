@@ -28,7 +28,7 @@ pub use draft::{Draft, Drafts};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Actor, Event, HOME_STREAM, Header, Opening, Record, Topic};
 pub use files::{Diff, FileChange, Others, Snapshot, Undid, Undo};
-pub use history::{Exported, Hit, Imported, Origin, OwnSession, OwnSessions, SearchQuery};
+pub use history::{BundledPatch, Caveats, Exported, Hit, Imported, Origin, OwnSession, OwnSessions, SearchQuery};
 pub use home::{DAEMON_SUBCOMMAND, Home, REVIVE_SUBCOMMAND};
 pub use outcome::{Ending, Outcome, Usage};
 pub use story::Story;

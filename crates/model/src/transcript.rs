@@ -111,8 +111,8 @@ pub struct Fold {
     shown: Vec<ToolCall>,
     terminals: Vec<(String, String)>,
     files: BTreeSet<String>,
-    /// How many a snapshot shows, which knows better than the tool calls.
-    counted: Option<usize>,
+    /// How many a snapshot shows, which also sees what commands did.
+    counted: usize,
     message: Option<Value>,
     /// How many bytes of each message have been shown.
     said: Vec<(Value, usize)>,
@@ -125,11 +125,6 @@ impl Fold {
     /// The tool call that started last and is still running.
     pub fn running(&self) -> Option<&ToolCall> {
         self.open.last()
-    }
-
-    /// The files that the turn's tool calls have changed, as they named them.
-    pub fn files(&self) -> impl Iterator<Item = &String> {
-        self.files.iter()
     }
 
     pub fn apply(&mut self, record: Record) -> Vec<Entry> {
@@ -153,7 +148,7 @@ impl Fold {
                 }
             }
             Event::Snapshot(snapshot) => {
-                self.counted = Some(snapshot.changed);
+                self.counted = snapshot.changed;
                 Entry::Changed(
                     snapshot.paths.iter().map(|path| snapshot.root.join(path).display().to_string()).collect(),
                 )
@@ -250,7 +245,7 @@ impl Fold {
         let unfinished = std::mem::take(&mut self.open);
         let mut entries: Vec<_> = unfinished.iter().cloned().map(Entry::ToolCall).collect();
         self.shown.extend(unfinished);
-        entries.push(Entry::TurnEnded { ending, files_changed: self.counted.unwrap_or(self.files.len()) });
+        entries.push(Entry::TurnEnded { ending, files_changed: self.files.len().max(self.counted) });
         entries
     }
 

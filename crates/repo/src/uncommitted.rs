@@ -15,6 +15,8 @@ pub struct Checkout(Git);
 pub struct Uncommitted {
     /// The commit that the patch applies to, if there is one yet.
     pub base: Option<String>,
+    /// How many commits up to that one are on no remote, if there is a remote.
+    pub unpushed: u64,
     pub patch: Vec<u8>,
     pub left_out: Vec<PathBuf>,
 }
@@ -57,6 +59,13 @@ impl Checkout {
         let diff =
             ["diff-index", "--cached", "--binary", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=all"];
         let patch = git.start(&[&diff[..], &[&tree, "--"]].concat())?.finish(b"", limit, &[0])?;
-        Ok(Uncommitted { base, patch, left_out: left_out.into_iter().map(Path::to_owned).collect() })
+        let has_remote = !git.line(&["remote"], b"")?.is_empty();
+        let count = || git.line(&["rev-list", "--count", "HEAD", "--not", "--remotes"], b"").ok()?.parse().ok();
+        Ok(Uncommitted {
+            base,
+            unpushed: has_remote.then(count).flatten().unwrap_or_default(),
+            patch,
+            left_out: left_out.into_iter().map(Path::to_owned).collect(),
+        })
     }
 }

@@ -6,7 +6,7 @@ mod helper;
 mod slash;
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use asks::Asks;
 use clap::CommandFactory;
@@ -17,6 +17,7 @@ use segue_model::{
     Target, Warmed,
 };
 use serde_json::Value;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::args::{Cli, Flags, Format};
 use crate::commands::{input, run, threads};
@@ -46,7 +47,7 @@ struct Joined {
     asks: Asks,
     /// The turns that have not ended, and the one of them that has started.
     open: Vec<u32>,
-    running: Option<u32>,
+    running: Option<(u32, Settings)>,
     /// The percentage of the model's context that is in use.
     context: Option<u64>,
 }
@@ -61,8 +62,7 @@ pub async fn chat(flags: Flags) -> Result<u8> {
     let Warmed { thread, settings, .. } = client.command(Command::Warm(next.clone().into())).await?;
     let (next, paint) = (Arc::new(Mutex::new(next)), Paint::of(std::io::stdout()));
     stdio::out(paint.dim("/help lists the commands and keys. Ctrl-D leaves.") + "\n")?;
-    let editor =
-        Editor::start(helper::Helper::new(client.twin(), next.clone()), client.home().data_dir().join("typed"))?;
+    let editor = Editor::start(helper::Helper::new(client.twin(), next.clone()), client.prompts(&settings.cwd).await?)?;
     let mut chat = Chat { client, next, files, settings, thread: None, editor, paint };
     if let Some(id) = thread {
         chat.join(id, TURNS_SHOWN_ON_JOINING).await?;
@@ -80,14 +80,15 @@ pub async fn chat(flags: Flags) -> Result<u8> {
 
 impl Chat {
     async fn converse(&mut self) -> Result<()> {
+        let mut termination = signal(SignalKind::terminate()).map_err(Error::internal)?;
         loop {
             self.print("");
             let busy = self.thread.as_ref().is_some_and(|thread| !thread.open.is_empty());
             let done = tokio::select! {
-                // A line that was typed before an ask could be seen is no answer to it.
                 biased;
+                _ = termination.recv() => return Ok(()),
                 typed = self.editor.next() => match typed? {
-                    Typed::Line(line) => self.take(line).await,
+                    Typed::Line(line, begun) => self.take(line, begun).await,
                     Typed::Interrupt => self.interrupt().await,
                     Typed::End => return Ok(()),
                 },
@@ -128,8 +129,8 @@ impl Chat {
         self.thread = Some(Joined { id, events, view, asks, open, running, context });
     }
 
-    async fn take(&mut self, line: String) -> Result<()> {
-        match self.thread.as_mut().and_then(|thread| thread.asks.answer(&line)) {
+    async fn take(&mut self, line: String, begun: Instant) -> Result<()> {
+        match self.thread.as_mut().and_then(|thread| thread.asks.answer(&line, begun)) {
             Some(Ok((ask, answer))) => match self.client.command(Command::Answer { ask, answer }).await {
                 // It was answered elsewhere first.
                 Err(error) if error.kind == ErrorKind::NotFound => Ok(()),
@@ -159,7 +160,7 @@ impl Chat {
     }
 
     async fn interrupt(&mut self) -> Result<()> {
-        match self.thread.as_ref().and_then(|thread| Some((thread.id.clone(), thread.running?))) {
+        match self.thread.as_ref().and_then(|thread| Some((thread.id.clone(), thread.running.as_ref()?.0))) {
             Some((thread, turn)) => {
                 self.client.command::<Cancelled>(Command::Cancel { thread, turn: Some(turn) }).await.map(drop)
             }
@@ -182,24 +183,25 @@ impl Chat {
                     let (used, size) = (usage["used"].as_u64(), usage["size"].as_u64());
                     thread.context = used.zip(size).and_then(|(used, size)| used.saturating_mul(100).checked_div(size));
                 }
-                "prompt" | "turn_started" | "turn_ended" | "ask_opened" | "ask_closed" | "switched" | "undone" => {
-                    match serde_json::from_slice::<Record>(line)?.event {
-                        Event::Prompt { settings, .. } => {
-                            thread.open.extend(header.turn);
-                            let next = self.next.lock().unwrap_or_else(PoisonError::into_inner);
-                            if next.agent.is_none() && next.allow.is_none() && next.choices == Default::default() {
-                                self.settings = settings;
-                            }
+                "prompt" | "turn_started" | "continued" | "turn_ended" | "ask_opened" | "ask_closed" | "switched"
+                | "undone" => match serde_json::from_slice::<Record>(line)?.event {
+                    Event::Prompt { settings, .. } => {
+                        thread.open.extend(header.turn);
+                        let next = self.next.lock().unwrap_or_else(PoisonError::into_inner);
+                        if next.agent.is_none() && next.allow.is_none() && next.choices == Default::default() {
+                            self.settings = settings;
                         }
-                        Event::TurnStarted { .. } => thread.running = header.turn,
-                        Event::TurnEnded(_) => {
-                            thread.open.retain(|open| Some(*open) != header.turn);
-                            thread.running.take_if(|running| Some(*running) == header.turn);
-                        }
-                        Event::Switched { .. } | Event::Undone { .. } => thread.context = None,
-                        event => thread.asks.note(event),
                     }
-                }
+                    Event::TurnStarted { settings } | Event::Continued { settings, .. } => {
+                        thread.running = header.turn.map(|turn| (turn, settings))
+                    }
+                    Event::TurnEnded(_) => {
+                        thread.open.retain(|open| Some(*open) != header.turn);
+                        thread.running.take_if(|(running, _)| Some(*running) == header.turn);
+                    }
+                    Event::Switched { .. } | Event::Undone { .. } => thread.context = None,
+                    event => thread.asks.note(event),
+                },
                 _ => {}
             }
         }
@@ -208,9 +210,12 @@ impl Chat {
 
     /// Prints what is new, then `remark`, and redraws the lines that change.
     fn print(&mut self, remark: &str) {
-        let (mut done, mut live, mut facts) = (String::new(), String::new(), vec![self.settings.runner()]);
-        facts.extend(self.settings.choices.mode.iter().map(|mode| format!("mode {mode}")));
-        facts.push(format!("allow {}", self.settings.allow));
+        // While a turn runs, what it may do matters more than what the next one may.
+        let running = self.thread.as_ref().and_then(|thread| thread.running.as_ref());
+        let settings = running.map_or(&self.settings, |(_, settings)| settings);
+        let (mut done, mut live, mut facts) = (String::new(), String::new(), vec![settings.runner()]);
+        facts.extend(settings.choices.mode.iter().map(|mode| format!("mode {mode}")));
+        facts.push(format!("allow {}", settings.allow));
         if let Some(thread) = &mut self.thread {
             (done, live) = thread.view.frame();
             done += &thread.asks.news(self.paint);

@@ -36,6 +36,7 @@ pub fn router(hub: Arc<Hub>, build: Build) -> Router {
             "/api/search",
             get(async |State(hub): Hubbed, Query::<SearchQuery>(query)| reply(hub.search(query).await)),
         )
+        .route("/api/prompts", get(async |State(hub): Hubbed, Query::<Caller>(caller)| reply(hub.prompts(&caller.cwd))))
         .route("/api/asks", get(async |State(hub): Hubbed| reply(hub.asks())))
         .route(
             "/api/agents",

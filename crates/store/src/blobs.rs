@@ -2,15 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const INLINE_BYTES: usize = 256 << 10;
 
 pub struct Blobs(PathBuf);
 
 impl Blobs {
-    pub fn new(dir: PathBuf) -> Self {
-        Self(dir)
+    pub fn beside(database: &Path) -> Self {
+        Self(database.with_file_name("blobs"))
     }
 
     fn path(&self, stream: &str, seq: u64) -> PathBuf {

@@ -14,7 +14,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use blobs::Blobs;
 use bytes::Bytes;
 pub use feed::Follower;
-use rusqlite::{Connection, OptionalExtension, Params, params};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, params};
 use segue_model::{Draft, Error, Event, Header, Millis, Record, Result};
 pub use views::ThreadFilter;
 
@@ -122,7 +122,7 @@ impl Store {
         let open = || -> Attempt<Inner> {
             let db = schema::open(&path, schema::MIGRATIONS)?;
             let last_seq = db.query_row("SELECT coalesce(max(seq), 0) FROM events", [], |row| seq(row, 0))?;
-            Ok(Inner { db, blobs: Blobs::new(dir.join("blobs")), feed: feed::Feed::default(), last_seq })
+            Ok(Inner { db, blobs: Blobs::beside(&path), feed: feed::Feed::default(), last_seq })
         };
         Ok(Self { indexing: Mutex::default(), inner: Mutex::new(open().map_err(|fault| fault.explain(&path))?), path })
     }
@@ -189,23 +189,30 @@ impl Store {
         self.with(|inner| lines::read(&inner.db, &inner.blobs, streams, after..u64::MAX, PAGE_BYTES))
     }
 
-    /// Hands over each line of a stream whose `seq` is in `range`. Others can use the log between pages.
+    /// Hands over each line of a stream whose `seq` is in `range`.
     pub fn each_line(
         &self,
         stream: &str,
         range: RangeInclusive<u64>,
         mut take: impl FnMut(Header, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let (mut cursor, until) = (range.start().saturating_sub(1), *range.end());
-        while let Some(page) =
-            self.with(|inner| lines::read(&inner.db, &inner.blobs, &[stream.to_owned()], cursor..until, PAGE_BYTES))?
-        {
+        let (mut cursor, until, streams) = (range.start().saturating_sub(1), *range.end(), [stream.to_owned()]);
+        let (mut own, mut full) = (None, false);
+        loop {
+            // A long read gets a connection of its own, or it would hold up every commit.
+            if full && own.is_none() {
+                own = Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok();
+            }
+            let read =
+                |db: &Connection| lines::read(db, &Blobs::beside(&self.path), &streams, cursor..until, PAGE_BYTES);
+            let page = own.as_ref().map_or_else(|| read(&self.lock().db), read);
+            let Some(page) = page.map_err(|fault| fault.explain(&self.path))? else { return Ok(()) };
+            full = page.lines.len() > PAGE_BYTES;
             cursor = page.last;
             for line in page.lines.split(|byte| *byte == b'\n') {
                 Header::peek(line).map_or(Ok(()), |header| take(header, line))?;
             }
         }
-        Ok(())
     }
 
     /// The same for the events that are `wanted`, less thoughts and stray output.

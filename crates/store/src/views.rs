@@ -199,6 +199,15 @@ impl Store {
         self.row(sql, params![thread, turn], |row| seq(row, 0))?.map_or(Ok(None), |seq| self.event(seq))
     }
 
+    /// The latest short prompts in a directory that are text alone, the latest first. None is from a bundle.
+    pub fn typed_prompts(&self, cwd: &Path) -> Result<Vec<String>> {
+        let sql = "WITH recent AS (SELECT id, info FROM threads WHERE cwd = ? ORDER BY touched DESC LIMIT 100)
+                   SELECT json ->> '$.content[0].text' AS text FROM recent JOIN turns ON thread = id JOIN events ON seq = first
+                   WHERE info ->> '$.origin.kind' IS NOT 'bundle' AND octet_length(json) < 16384
+                   AND json_array_length(json, '$.content') = 1 AND text IS NOT NULL ORDER BY seq DESC LIMIT 200";
+        self.with(|inner| texts(&inner.db, sql, [cwd.to_string_lossy()]))
+    }
+
     /// Until when an agent is taken to be at its limit, and how often in a row it has hit it.
     pub fn limit(&self, agent: &str) -> Result<Option<(Millis, u32)>> {
         self.row("SELECT until, strikes FROM limits WHERE agent = ?", [agent], |row| Ok((seq(row, 0)?, row.get(1)?)))

@@ -147,6 +147,9 @@ impl Session {
     fn tool_call(&mut self, update: &Fields, lift: Lift, out: &mut Out) -> Option<Signal> {
         self.messages.end_message();
         out.drafts.push_update(lift.tool_call(update, self.rules()));
+        if update.text("kind").is_some_and(|kind| matches!(&*kind, "execute" | "other")) {
+            self.first_command.get_or_insert(out.now);
+        }
         let (id, status) = (update.text("toolCallId")?, update.text("status").unwrap_or_default());
         self.evidence.tool_call(status == "completed");
         match &*status {

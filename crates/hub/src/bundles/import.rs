@@ -6,7 +6,7 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use segue_model::{Caller, Error, Imported, Origin, Result};
+use segue_model::{BundledPatch, Caller, Error, Imported, Origin, Result};
 use sha2::{Digest, Sha256};
 
 use super::{Heading, MAX_BUNDLE_BYTES, MAX_LINE_BYTES, Trailer, VERSION, hex};
@@ -16,17 +16,18 @@ use crate::history::{History, Seed};
 impl Hub {
     pub(crate) fn import(&self, command: &str, path: &Path, name: Option<String>, caller: &Caller) -> Result<Imported> {
         let (settings, mut history) = (self.first_settings(None, &caller.cwd, &caller.env)?, History::new(self)?);
-        let (Heading { title, .. }, patch) = read(path, |line| history.add_line(line))?;
+        let (Heading { title, caveats, .. }, patch) = read(path, |line| history.add_line(line))?;
         let id = self.plant(
             command,
             history,
             Seed { name, title: Some(title), origin: Origin::Bundle, settings, session: None },
         )?;
-        Ok(Imported { thread: self.existing(&id)?, patch: patch.len() })
+        Ok(Imported { thread: self.existing(&id)?, patch: patch.len(), caveats })
     }
 
-    pub(crate) fn bundled_patch(&self, path: &Path) -> Result<String> {
-        Ok(STANDARD.encode(read(path, |_| Ok(()))?.1))
+    pub(crate) fn bundled_patch(&self, path: &Path) -> Result<BundledPatch> {
+        let (Heading { caveats, .. }, patch) = read(path, |_| Ok(()))?;
+        Ok(BundledPatch { base64: STANDARD.encode(patch), caveats })
     }
 }
 
@@ -42,7 +43,7 @@ fn read(path: &Path, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<(Headi
     let (mut buffer, mut sealed) = (vec![], false);
     for number in 1.. {
         buffer.clear();
-        let limit = if heading.is_none() { 64 << 10 } else { MAX_LINE_BYTES };
+        let limit = if heading.is_none() { 8 << 20 } else { MAX_LINE_BYTES };
         if (&mut file).take(limit).read_until(b'\n', &mut buffer).map_err(|error| refused(&error))? == 0 {
             break;
         }

@@ -4,6 +4,7 @@
 //! leaves a keeper that no thread names, which the next one ends.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use segue_agents::Agent;
 use segue_model::{Draft, Environment, SessionRef, Settings};
@@ -88,6 +89,15 @@ impl Machine {
         let free = self.is_idle() && self.state.queue.is_empty() && self.warming.is_none() && !self.halted;
         let live = self.state.agent.as_ref().filter(|live| free && fit.process(live))?;
         if !(live.session.could_open(previous) || spare && live.session.awaits(previous, &fit.meta)) {
+            return None;
+        }
+        // A server that this thread started would end with its session, or with another thread.
+        let keeper = self.hub.keeper(&live.process.keeper);
+        if live
+            .session
+            .first_command
+            .is_some_and(|time| segue_keeper::has_grown_since(&keeper, Duration::from_millis(time)))
+        {
             return None;
         }
         let env = self.envs.get(&live.process.env)?.clone();

@@ -39,8 +39,9 @@ impl Machine {
     }
 
     pub fn awaited_snapshot(&self) -> Option<Occasion> {
-        let last = self.state.closing.is_some();
-        self.state.watch().filter(|watch| last || watch.before.is_none())?;
+        let (last, parked) =
+            (self.state.closing.is_some(), self.state.turn.as_ref().is_some_and(|turn| turn.parked.is_some()));
+        self.state.watch().filter(|watch| last || (watch.before.is_none() && !parked))?;
         Some((self.state.running()?.turn, last))
     }
 

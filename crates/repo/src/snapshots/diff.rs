@@ -1,6 +1,6 @@
 //! Compares two snapshots.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Error, ErrorKind, Result, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -36,7 +36,7 @@ pub struct Lines {
     pub removed: u64,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Entry {
     pub mode: Mode,
     pub id: String,
@@ -66,13 +66,18 @@ impl Snapshots {
     }
 
     /// Two trees whose difference is what a series of changes came to, without what else happened between them.
-    pub fn net(&self, series: &[(TreeId, TreeId)]) -> Result<(TreeId, TreeId)> {
-        if let [only] = series {
-            return Ok(only.clone());
+    /// The paths are those that also changed between two changes of the series, where the two cannot be told apart.
+    pub fn net(&self, series: &[(TreeId, TreeId)]) -> Result<(TreeId, TreeId, BTreeSet<PathBuf>)> {
+        let mut mixed = BTreeSet::new();
+        if let [(from, to)] = series {
+            return Ok((from.clone(), to.clone(), mixed));
         }
         let mut sides = BTreeMap::<PathBuf, [Option<Entry>; 2]>::new();
         for (from, to) in series {
             for Step { path, from, to } in self.steps(from, to)? {
+                if sides.get(&path).is_some_and(|[_, last]| *last != from) {
+                    mixed.insert(path.clone());
+                }
                 sides.entry(path).or_insert([from, None])[1] = to;
             }
         }
@@ -86,7 +91,29 @@ impl Snapshots {
             git.run(&["update-index", "--no-split-index", "-z", "--index-info"], &listing)?;
             git.line(&["write-tree"], b"")?.parse()
         };
-        Ok((tree(0)?, tree(1)?))
+        Ok((tree(0)?, tree(1)?, mixed))
+    }
+
+    /// The lines that one file has gained.
+    pub fn gained(&self, from: &TreeId, to: &TreeId, path: &str) -> Result<Vec<String>> {
+        let args = ["diff-tree", "-r", "-U0", "--no-ext-diff", "--no-textconv", &from.0, &to.0, "--", path];
+        let patch = self.git.with("GIT_LITERAL_PATHSPECS", "1").line(&args, b"")?;
+        let body = patch.lines().skip_while(|line| !line.starts_with("@@"));
+        Ok(body.filter_map(|line| Some(line.strip_prefix('+')?.to_owned())).collect())
+    }
+
+    /// Those of `paths` that a tree has, as files or directories.
+    pub fn held(&self, tree: &TreeId, paths: &[&str]) -> Result<Vec<PathBuf>> {
+        let git = self.git.with("GIT_LITERAL_PATHSPECS", "1");
+        let list =
+            |paths: &[&str]| git.run(&[&["ls-tree", "-z", "-t", "--name-only", &tree.0, "--"], paths].concat(), b"");
+        let listed = paths.chunks(200).map(list).collect::<Result<Vec<_>>>()?.concat();
+        Ok(fields(&listed).map(|path| as_path(path).to_owned()).collect())
+    }
+
+    /// The tree of the commit that is checked out, if there is one.
+    pub fn head(&self) -> Option<TreeId> {
+        self.git.line(&["rev-parse", "--verify", "HEAD^{tree}"], b"").ok()?.parse().ok()
     }
 
     pub(super) fn steps(&self, from: &TreeId, to: &TreeId) -> Result<Vec<Step>> {

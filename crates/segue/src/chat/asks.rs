@@ -1,6 +1,7 @@
 //! Asks in a chat, where a line may be an answer or the next prompt.
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
 use segue_model::{Answer, Ask, Event};
 use serde_json::{Map, Value};
@@ -13,6 +14,7 @@ pub struct Asks {
     open: VecDeque<Ask>,
     /// What the user is being asked about the first of them, once its card is on the screen.
     question: Option<String>,
+    shown: Option<Instant>,
     filled: Option<Map<String, Value>>,
 }
 
@@ -31,7 +33,7 @@ impl Asks {
     /// The card of the next ask, if it is time for one.
     pub fn news(&mut self, paint: Paint) -> String {
         let Some(ask) = self.open.front().filter(|_| self.question.is_none()) else { return String::new() };
-        (self.question, self.filled) = (Some(prompter::question(ask)), None);
+        (self.question, self.shown, self.filled) = (Some(prompter::question(ask)), Some(Instant::now()), None);
         format!("\n{}", view::ask_card(ask, paint))
     }
 
@@ -39,11 +41,16 @@ impl Asks {
         self.question.clone()
     }
 
-    /// `None` if the line is not meant for an ask, and `Err` if a form needs more.
-    pub fn answer(&mut self, line: &str) -> Option<Result<(String, Answer), ()>> {
+    /// `None` if the line is not meant for an ask, and `Err` if the ask needs another.
+    pub fn answer(&mut self, line: &str, begun: Instant) -> Option<Result<(String, Answer), ()>> {
         let meant =
             |ask: &&Ask| self.question.is_some() && (self.filled.is_some() || prompter::parse(ask, line).is_some());
-        Some(match prompter::step(self.open.front().filter(meant)?, &mut self.filled, line) {
+        let ask = self.open.front().filter(meant)?;
+        if Some(begun) < self.shown {
+            self.question = Some(format!("That was typed before this was asked. {}", prompter::question(ask)));
+            return Some(Err(()));
+        }
+        Some(match prompter::step(ask, &mut self.filled, line) {
             Ok(answer) => {
                 self.question = None;
                 Ok((self.open.pop_front()?.id, answer))

@@ -2,11 +2,11 @@
 //!
 //! Just above the line that is being typed are a few live lines, which each print erases and writes again.
 
-use std::path::PathBuf;
+use std::time::Instant;
 
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use rustyline::error::ReadlineError;
-use rustyline::history::FileHistory;
+use rustyline::history::MemHistory;
 use rustyline::{
     Cmd, ConditionalEventHandler, Config, Event, EventContext, EventHandler, ExternalPrinter, KeyCode, KeyEvent,
     Modifiers, Movement, RepeatCount,
@@ -19,11 +19,10 @@ use crate::{stdio, view};
 
 const PROMPT: &str = "> ";
 const REMEMBERED_LINES: usize = 1000;
-/// Anything shorter answers an ask, and anything longer was pasted.
-const REMEMBERED_BYTES: std::ops::Range<usize> = 2..16 << 10;
 
 pub enum Typed {
-    Line(String),
+    /// With the time of its first key.
+    Line(String, Instant),
     Interrupt,
     End,
 }
@@ -46,16 +45,21 @@ impl ConditionalEventHandler for ClearOrInterrupt {
 }
 
 impl Editor {
-    pub fn start(helper: Helper, history: PathBuf) -> Result<Self> {
+    pub fn start(helper: Helper, history: Vec<String>) -> Result<Self> {
         let failed = |error: ReadlineError| Error::internal(format!("cannot use the terminal: {error}"));
         let original = tcgetattr(std::io::stdin()).map_err(|error| failed(std::io::Error::from(error).into()))?;
         let config = Config::builder().max_history_size(REMEMBERED_LINES).map_err(failed)?.build();
-        let mut editor = rustyline::Editor::<Helper, FileHistory>::with_config(config).map_err(failed)?;
+        let mut editor =
+            rustyline::Editor::<Helper, MemHistory>::with_history(config.clone(), MemHistory::with_config(&config))
+                .map_err(failed)?;
         editor.set_helper(Some(helper));
         editor.bind_sequence(KeyEvent::ctrl('C'), EventHandler::Conditional(Box::new(ClearOrInterrupt)));
         editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
-        // There is none at first, and a chat works without it.
-        let _ = editor.load_history(&history);
+        history
+            .iter()
+            .rev()
+            .try_for_each(|line| editor.add_history_entry(view::inert(line)).map(drop))
+            .map_err(failed)?;
         let (printer, (sender, typed)) =
             (Box::new(editor.create_external_printer().map_err(failed)?), mpsc::unbounded_channel());
         std::thread::spawn(move || {
@@ -65,10 +69,12 @@ impl Editor {
                 let _ = sender.send(Ok(match read {
                     Ok(line) if matches!(line.trim(), "/exit" | "/quit") => break Ok(Typed::End),
                     Ok(line) => {
-                        if REMEMBERED_BYTES.contains(&line.len()) {
-                            let _ = editor.add_history_entry(&line).and_then(|_| editor.append_history(&history));
-                        }
-                        Typed::Line(line)
+                        // One key answers an ask.
+                        let _ = (line.len() > 1).then(|| editor.add_history_entry(&line));
+                        Typed::Line(
+                            line,
+                            editor.helper().and_then(|helper| helper.begun.take()).unwrap_or_else(Instant::now),
+                        )
                     }
                     Err(ReadlineError::Interrupted) => Typed::Interrupt,
                     Err(ReadlineError::Eof) => break Ok(Typed::End),

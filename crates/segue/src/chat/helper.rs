@@ -1,6 +1,8 @@
 //! What Tab completes: `@file`, and the commands of the chat and of the agent.
 
+use std::cell::Cell;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use rustyline::completion::Completer;
 use segue_client::Client;
@@ -12,11 +14,13 @@ use crate::view;
 pub struct Helper {
     client: Client,
     next: Arc<Mutex<Prompt>>,
+    /// When the line that is being typed stopped being empty.
+    pub begun: Cell<Option<Instant>>,
 }
 
 impl Helper {
     pub fn new(client: Client, next: Arc<Mutex<Prompt>>) -> Self {
-        Self { client, next }
+        Self { client, next, begun: Cell::new(None) }
     }
 
     fn next(&self) -> Prompt {
@@ -68,6 +72,12 @@ impl Completer for Helper {
 
 impl rustyline::hint::Hinter for Helper {
     type Hint = String;
+
+    /// There are no hints, but this is how the editor tells of each change.
+    fn hint(&self, line: &str, _: usize, _: &rustyline::Context) -> Option<String> {
+        self.begun.set((!line.is_empty()).then(|| self.begun.get().unwrap_or_else(Instant::now)));
+        None
+    }
 }
 
 impl rustyline::highlight::Highlighter for Helper {}

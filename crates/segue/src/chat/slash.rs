@@ -103,7 +103,7 @@ impl Chat {
             }
             Slash::Help | Slash::Steer | Slash::Exit => return plain(help(&self.warm(next).await?)),
         }
-        self.warm(next).await.map(|_| String::new())
+        self.warm(next).await.map(|_| self.paint.dim("That holds from your next message on."))
     }
 
     /// Makes `next` the next prompt, unless it could not run, and starts its agent. Returns that agent's commands.

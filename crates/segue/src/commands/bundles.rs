@@ -8,7 +8,7 @@ use std::process::Stdio;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use segue_client::Client;
-use segue_model::{Command, Error, Exported, Imported, Result};
+use segue_model::{BundledPatch, Caveats, Command, Error, Exported, Imported, Result};
 use tempfile::NamedTempFile;
 
 use super::{files, history};
@@ -47,14 +47,28 @@ pub async fn export(mut client: Client, Export { thread, output, markdown, json 
         None => String::new(),
     };
     view::tell(&format!("Wrote {}{patch} to {}.", view::count(exported.turns.into(), "turn"), exported.file.display()));
-    if !exported.left_out.is_empty() {
-        view::tell(&format!("Left out, as secret or too large: {}.", view::some_of(&exported.left_out)));
-    }
+    tell_caveats(&exported.caveats);
     view::tell(&format!(
         "Masked known secrets in {}. Others may remain: read it before you share it.",
-        view::count(exported.masked, "place")
+        view::count(exported.masked, "event")
     ));
     Ok(())
+}
+
+fn tell_caveats(Caveats { base, unpushed, left_out, masked_files }: &Caveats) {
+    if let Some(base) = base.as_ref().filter(|_| *unpushed > 0) {
+        view::tell(&format!(
+            "Not in the bundle, and on no remote when it was made: {}, up to {base}.",
+            view::count(*unpushed, "commit")
+        ));
+    }
+    for (files, what) in
+        [(left_out, "Left out of the patch, as secret or too large"), (masked_files, "With *** in place of a secret")]
+    {
+        if !files.is_empty() {
+            view::tell(&format!("{what}: {}.", view::some_of(files)));
+        }
+    }
 }
 
 /// Replaces a plain file whole or not at all.
@@ -90,20 +104,25 @@ pub async fn import(mut client: Client, Import { file, name, apply, patch, json 
         std::io::copy(&mut from, to).map_err(unreadable)?;
         path = to.path().into();
     }
-    let mut changes = vec![];
+    let (mut changes, mut base) = (vec![], None);
     if apply || patch {
-        let encoded: String = client.command(Command::BundledPatch { file: path.clone() }).await?;
-        changes = STANDARD.decode(encoded).map_err(Error::internal)?;
+        let BundledPatch { base64, caveats } = client.command(Command::BundledPatch { file: path.clone() }).await?;
+        changes = STANDARD.decode(base64).map_err(Error::internal)?;
+        if patch {
+            tell_caveats(&caveats);
+            return files::print_patch(&changes);
+        }
+        base = caveats.base;
     }
-    if patch {
-        return files::print_patch(&changes);
-    }
-    git_apply(&changes, true).map_err(|error| {
-        error.hint("Nothing was imported. Check out the commit that it was made on, or leave out --apply.")
-    })?;
-    let Imported { thread, patch } =
+    let hint = format!(
+        "Nothing was imported. They were made on {}; check that out, or leave out --apply.",
+        base.as_deref().unwrap_or("an empty repository")
+    );
+    git_apply(&changes, true).map_err(|error| error.hint(hint))?;
+    let Imported { thread, patch, caveats } =
         client.command(Command::Import { file: path, name, caller: context::caller()? }).await?;
     git_apply(&changes, false)?;
+    tell_caveats(&caveats);
     let changes = match (patch, apply) {
         (0, _) => "",
         (_, true) => " Its uncommitted changes were applied.",

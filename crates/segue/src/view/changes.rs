@@ -36,21 +36,23 @@ pub fn stat(diff: &Diff, paint: Paint) -> String {
 /// What a reader of the patch would not see.
 pub fn remarks(diff: &Diff) -> Vec<String> {
     let turns: Vec<_> = diff.uncovered.iter().map(u32::to_string).collect();
-    let oversized: Vec<_> =
-        diff.files.iter().filter(|file| file.change == "oversized").map(|file| file.path.clone()).collect();
-    let remarks = [
-        (!turns.is_empty())
-            .then(|| format!("These turns have no snapshot, so their changes are not shown: {}.", some_of(&turns))),
-        (!oversized.is_empty()).then(|| format!("These changed, and are too large to show: {}.", some_of(&oversized))),
-        (diff.files.is_empty() && turns.is_empty()).then(|| "No file was changed.".into()),
+    let lists = [
+        ("These turns have no snapshot, so their changes are not shown", &turns),
+        ("Changed and not shown, as ignored, outside the worktree or too large", &diff.missed),
+        ("This includes what was edited between turns in", &diff.mixed),
     ];
-    remarks.into_iter().flatten().collect()
+    let remarks: Vec<_> = listed(lists).collect();
+    if diff.files.is_empty() && remarks.is_empty() { vec!["No file was changed.".into()] } else { remarks }
+}
+
+fn listed<const N: usize>(lists: [(&str, &Vec<String>); N]) -> impl Iterator<Item = String> {
+    lists.into_iter().filter(|(_, names)| !names.is_empty()).map(|(what, names)| format!("{what}: {}.", some_of(names)))
 }
 
 pub fn unaccounted(undid: &Undid) -> String {
     let (turn, files) = (undid.turn, some_of(&undid.others));
     format!(
-        "These files changed during turn {turn}, by a command or by someone else; no edit of the agent's names them: {files}."
+        "These files changed during turn {turn}, by a command or by someone else; the agent's edits do not account for it: {files}."
     )
 }
 
@@ -64,16 +66,16 @@ pub fn undid(undid: &Undid, undo: &Undo) -> String {
     let mut text = format!("{} turn {}", if undo.redo { "Put back" } else { "Undid" }, undid.turn);
     text += &match (undid.covered, &undid.files[..]) {
         (false, _) => {
-            " in the conversation. Its files are not covered: only a turn in a git repository has snapshots.".into()
+            " in the conversation. Its files are not covered: it has no snapshot, as when it ran outside git.".into()
         }
-        (true, []) => ". No file changed.".into(),
+        (true, []) => ". No file was restored.".into(),
         (true, files) => format!(" and {}: {}.", count(files.len() as u64, "file"), some_of(files)),
     };
-    if undo.others == Others::Spare && !undid.others.is_empty() {
-        text += &format!("\nKept: {}.", some_of(&undid.others));
-    }
-    if !undid.oversized.is_empty() {
-        text += &format!("\nToo large to restore: {}.", some_of(&undid.oversized));
-    }
+    let lists = [
+        ("Kept", if undo.others == Others::Spare { &undid.others } else { &vec![] }),
+        ("Still as the turn left them, since they are ignored, outside the worktree or too large", &undid.missed),
+        ("No commit was undone, and HEAD has the turn's version of", &undid.committed),
+    ];
+    listed(lists).for_each(|line| text.extend(["\n", &line]));
     if undo.redo { text } else { text + "\n`undo --redo` puts it back." }
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::room::{Room, SEGUE, assert_has};
-use crate::script::{PNG, ask_to_run, say};
+use crate::script::{PNG, ask_to_run, say, tool};
 use crate::switching::prompts;
 
 const KEY: &str = "sk-ant-0123456789abcdefghij";
@@ -122,4 +122,27 @@ fn a_forged_bundle_reaches_nothing_outside_its_own_thread() {
         room.write("bundle", &sealed(&[json!({"patch": patch})]));
         room.segue(&["import", "../bundle", "--apply"]).fails(1, "invalid path");
     }
+}
+
+#[test]
+fn files_of_secrets_are_blanked_and_the_patch_still_applies_and_says_what_it_lacks() {
+    let setup = format!("printf 'key = \"{KEY}\"\\n' > near.py; echo .env > .gitignore; echo 'DB=hunter' > .env");
+    let room = Room::new().in_git(&setup);
+    let result = json!({"status": "completed", "content": [{"type": "content", "content": {"type": "text", "text": "DB=hunter"}}]});
+    let steps =
+        json!([tool("t", json!({"kind": "read", "locations": [{"path": ".env"}]})), tool("t", result), say("Read.")]);
+    room.add_agent("reader", json!({"on": {"session/prompt": steps}}));
+    room.run(&["-a", "reader", "-f", ".env"], json!("look")).ends("done", 0);
+    room.sh("git remote add origin /nowhere; echo x >> near.py; echo 'password: correcthorse' > db.yml; echo 'token = oauth2.fetch_token()' > a.py");
+    room.ok(&["export", "-o", "first.segue"]);
+    let exported = room.json(&["export", "-o", "../bundle"]);
+    assert_eq!(
+        json!([exported["leftOut"], exported["maskedFiles"], exported["unpushed"]]),
+        json!([["first.segue", "near.py"], ["db.yml"], 1])
+    );
+    assert!(!room.read("bundle").contains("hunter"), "{}", room.read("bundle"));
+    let desk = Room::new().in_git(&setup);
+    let told = desk.segue(&["import", room.path("bundle").to_str().unwrap(), "--apply"]).exits(0).err;
+    ["1 commit, up to", "near.py", "secret: db.yml"].iter().for_each(|part| assert_has(&told, part));
+    assert_eq!(desk.sh("cat a.py db.yml"), "token = oauth2.fetch_token()\npassword: ***\n");
 }

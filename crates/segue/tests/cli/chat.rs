@@ -119,3 +119,24 @@ fn without_a_terminal_or_an_agent_it_says_so() {
     let (code, said) = Terminal::start(room.command(&["-a", "nobody"]), true).finish();
     assert!(code == Some(4) && said.contains("nobody"), "{said}");
 }
+
+#[test]
+fn a_key_from_before_an_ask_is_no_answer_and_the_status_is_the_running_turns() {
+    let room = Room::new();
+    room.run(&[], json!("from another day")).ends("done", 0);
+    let mut terminal = chat(&room, &["--allow", "edit"]);
+    terminal.press("\x1b[A");
+    terminal.shows("> from another day");
+    terminal.press("\x03");
+    paste(&mut terminal, json!([say("Working.\n"), wait_at(room.path("go")), ask_to_run("make")]));
+    terminal.shows("allow edit · thread");
+    terminal.press("/allow read\r1");
+    terminal.shows("from your next message");
+    assert_has(&terminal.shows("\n> 1"), "mock · allow edit\n> 1");
+    room.open_gate("go");
+    terminal.shows("y or n:");
+    terminal.press("\r");
+    terminal.shows("typed before this was asked");
+    assert_has(&leave(terminal), "The work goes on.");
+    assert_eq!(room.json(&["inbox"]).as_array().unwrap().len(), 1);
+}

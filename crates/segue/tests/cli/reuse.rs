@@ -90,3 +90,16 @@ fn a_process_that_cannot_close_is_not_given_a_session_of_which_it_has_an_old_cop
     room.open_gate("c");
     other.finish().ends("done", 0);
 }
+
+#[test]
+fn a_process_stays_with_the_thread_whose_command_is_still_running() {
+    let room = reusing(json!({}));
+    let after = |line: &str| {
+        let call = tool("t", json!({"kind": "execute", "status": "completed"}));
+        room.run(&["--allow", "all"], json!([call, {"shell": line}, probe("echo $PPID")])).reports().remove(0)
+    };
+    let first = after("true");
+    assert_eq!(after("sleep 600 >/dev/null 2>&1 &"), first);
+    assert_ne!(pid(&room, &[]), first);
+    room.stop_and_leave_nothing();
+}

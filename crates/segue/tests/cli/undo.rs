@@ -163,3 +163,33 @@ fn removing_a_thread_lets_go_of_its_snapshots() {
     room.ok(&["rm", "work"]);
     assert_eq!(room.sh("git for-each-ref refs/segue"), "");
 }
+
+#[test]
+fn the_users_lines_in_a_file_that_the_agent_edited_need_confirming_too() {
+    let room = repo();
+    edit(&room, "a", "first\n");
+    room.sh("echo between >> a");
+    let mut running =
+        room.start(&ALL, json!([write(room.project.join("a"), "second\nbetween\n"), wait_at(room.path("go"))]));
+    running.until("file_written");
+    room.sh("echo meanwhile >> a");
+    room.open_gate("go");
+    running.finish().ends("done", 0);
+    room.segue(&["undo"]).fails(2, "do not account for what changed in: a");
+    assert_eq!(room.json(&["diff"])["mixed"], json!(["a"]));
+}
+
+#[test]
+fn what_an_undo_cannot_reach_is_named() {
+    let room = Room::new().in_git("echo .env > .gitignore; touch .env");
+    edit(&room, ".env", "A=1\n");
+    assert_eq!(room.json(&["diff"])["missed"], json!([".env"]));
+    assert_has(&room.segue(&["undo"]).exits(0).err, "too large: .env");
+    edit(&room, "new", "1\n");
+    let room = room.in_git("true");
+    let fork = room.ok(&["fork"]);
+    room.ok(&["rm", "work"]);
+    room.sh("git gc -q --prune=now");
+    let undid = room.json(&["undo", fork.trim()]);
+    assert_eq!((&undid["files"], &undid["committed"]), (&json!(["new"]), &json!(["new"])));
+}

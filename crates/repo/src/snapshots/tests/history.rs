@@ -73,7 +73,8 @@ fn the_net_change_leaves_out_what_happened_between_turns() {
     let first = repo.turn("echo 2 > twice; touch passing; rm swapped");
     repo.sh("echo 2 > mine");
     let second = repo.turn("echo 3 > twice; rm passing; mkdir swapped; touch swapped/file");
-    let (from, to) = repo.snapshots.net(&[first, second]).unwrap();
+    let (from, to, mixed) = repo.snapshots.net(&[first, second]).unwrap();
+    assert!(mixed.is_empty());
     assert_eq!(repo.sh(&format!("git diff --name-only {from} {to}")), "swapped\nswapped/file\ntwice\n");
     assert_eq!(repo.sh(&format!("git show {from}:twice {to}:twice")), "1\n3\n");
 }
