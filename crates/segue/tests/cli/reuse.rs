@@ -24,6 +24,7 @@ fn an_idle_process_takes_the_next_thread_and_each_keeps_its_own_session() {
         assert_eq!(pid(&room, &["-t", name]), first);
         if name == "c" {
             room.kill_daemon();
+            room.ok(&["wait", "c"]);
         }
     }
     let sessions: Vec<_> = room.calls("session/prompt").iter().map(|call| call["sessionId"].clone()).collect();
