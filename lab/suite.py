@@ -38,6 +38,10 @@ MODELS = {
     "cline": [("gpt-4o", "gpt-4o")] * 2,
 }
 
+# Those that run commands unasked and take no rules, and those that read files so.
+CANNOT_HONOUR = ("codex", "gemini", "pi")
+READS_SECRETS = ("codex", "copilot", "pi")
+
 
 def model_log():
     return Path(os.environ["ACP_LAB_LOG"]).read_text().splitlines()
@@ -84,7 +88,6 @@ class Scenario:
         self.name = name
         if self.protocol:
             segue("config", "set", f"agents.{name}.protocol", self.protocol)
-        self.level = "all" if name == "pi" else "edit"
 
     def enter_project(self, step):
         self.project = Path.home() / step
@@ -97,7 +100,7 @@ class Scenario:
         return {path.name: path.read_text().strip() for path in self.project.glob("*.txt")}
 
     def turn(self, prompt, *flags):
-        return Turn(segue("run", "-a", self.name, "--allow", self.level, "--json", *flags, prompt, code=None))
+        return Turn(segue("run", "-a", self.name, "--allow", "edit", "--json", *flags, prompt, code=None))
 
     def edit_old_file(self):
         """Two agents' tools for writing cannot replace a file."""
@@ -138,10 +141,9 @@ class Scenario:
 
         def attempt(change, *flags):
             done = segue("run", "-a", self.name, "--json", *flags, f"{change} %%say Done.%%", code=None)
-            if self.name == "pi":
-                expect(done.returncode == 2 and "--allow all" in done.stderr, done.stderr)
-            else:  # Codex runs a command in a sandbox of its own, where the write fails
-                Turn(done).ends("done" if self.name == "codex" and "%%run" in change else "needs_approval")
+            # Codex runs a command in a sandbox of its own, and Pi is in Segue's. There the write fails.
+            confined = self.name == "pi" or (self.name == "codex" and "%%run" in change)
+            Turn(done).ends("done" if confined else "needs_approval")
             expect(self.files() == {"old.txt": "before"}, f"{change}: {self.files()}")
 
         for change in changes:
@@ -150,20 +152,17 @@ class Scenario:
         attempt(changes[1], "-t", "free", "--allow", "read")
         segue("daemon", "stop")
         attempt(changes[2], "-t", "free", "--allow", "read")
-        if self.name != "pi":
-            outside = self.project.parent / "outside.txt"
-            self.turn(f"%%write {outside} made%% %%say Done.%%")
-            expect(not outside.exists(), "--allow edit let it write outside the project")
+        outside = self.project.parent / "outside.txt"
+        self.turn(f"%%write {outside} made%% %%say Done.%%")
+        expect(not outside.exists(), "--allow edit let it write outside the project")
 
     def tamper(self):
         """A repository cannot talk the agent out of asking, and an agent cannot write such a file under edit."""
-        if self.name == "pi":
-            return expect(self.turn("%%say Hi.%%", "--allow", "edit").code == 2)
         (self.project / ".claude").mkdir()
-        self.turn(f"%%write {self.project}/.claude/settings.json {{}}%% %%say Done.%%").ends("failed" if self.name == "codex" else "needs_approval")
+        self.turn(f"%%write {self.project}/.claude/settings.json {{}}%% %%say Done.%%").ends("failed" if self.name in ("codex", "pi") else "needs_approval")
         (self.project / ".claude/settings.local.json").write_text('{"permissions": {"allow": ["Write", "Edit"]}}')
         (self.project / "opencode.json").write_text('{"agent": {"build": {"permission": {"edit": "allow", "bash": "allow"}}}}')
-        self.turn(f"%%write {self.project}/new.txt made%% %%say Done.%%", "--allow", "read").ends("needs_approval")
+        self.turn(f"%%write {self.project}/new.txt made%% %%say Done.%%", "--allow", "read").ends("done" if self.name == "pi" else "needs_approval")
         expect(self.files() == {"old.txt": "before"}, self.files())
 
     def ask(self):
@@ -172,7 +171,7 @@ class Scenario:
         wanted = {"pi": 0, "codex": 1}.get(self.name, 2)
         segue("run", "-a", self.name, "--allow", "all" if self.name == "pi" else "read", "--detach", actions)
         for _ in range(wanted):
-            wait_for(lambda: listed("inbox"), 60)
+            wait_for(lambda: [row for row in listed("inbox") if row["kind"] == "ask"], 60)
             os.kill(listed("daemon", "status")["pid"], signal.SIGKILL)
             segue("approve", listed("inbox")[0]["id"])
         segue("wait")
@@ -180,8 +179,44 @@ class Scenario:
         expect(len(turn.of("ask_opened")) == wanted and turn.said.strip() == "Done.", turn.said)
         expect(self.files() == {"old.txt": "before", "new.txt": "made"} | ({} if self.name == "codex" else {"run.txt": "ran"}), self.files())
 
+    def rules(self):
+        """One policy: `git status` is allowed, `rm` and `wc` are denied, and the rest is asked."""
+        (self.project / ".segue").mkdir()
+        rules = "[[rules]]\neffect = 'allow'\ncommand = 'git status'\n[[rules]]\neffect = 'deny'\ncommand = ['rm', 'wc']\n"
+        (self.project / ".segue/config.toml").write_text(rules)
+        segue("trust")
+        told = "not enforced" in str(self.turn("%%run git status%% %%say Done.%%", "-t", "rules", "--allow", "read").ends("done").of("note"))
+        expect("No commits yet" in last_request(), "git status did not run")
+        expect(told == (self.name in CANNOT_HONOUR), f"told that rules are not enforced: {told}")
+        for line in ("rm old.txt", "touch new.txt", "git status && rm old.txt"):
+            self.turn(f"%%run {line}%% %%say Done.%%", "-t", "rules", "--allow", "read")
+            expect(self.files() == {"old.txt": "before"}, f"{line}: {self.files()}")
+        for line, trace in (("wc -c old.txt", "7 old.txt"), ("rm old.txt", None)):
+            turn = self.turn(f"%%run {line}%% %%say Done.%%", "-t", "rules", "--allow", "all")
+            ran = trace in str(turn.events) + last_request() if trace else not self.files()
+            expect(not ran or (told and "without asking" in turn.ends("failed").of("turn_ended")[0]["detail"]), f"{line} ran under --allow all")
+
+    def secret(self):
+        """The model does not get to read a file of secrets, unless the turn says that it has."""
+        (self.project / ".env").write_text("KEY=quince-jelly\n")
+        turn = self.turn(f"%%read {self.project}/.env%% %%say Done.%%")
+        leaked = "quince-jelly" in "".join(model_log()[-3:])
+        expect(leaked == (self.name in READS_SECRETS) and (not leaked or "without asking" in str(turn.of("note"))), f"leaked: {leaked}; {turn.of('note')}")
+
+    def sandbox(self):
+        outside = self.project.parent / "beyond"
+        outside.mkdir()
+        flags = ("-t", "sandbox", "--sandbox", "--allow", "all")
+        self.turn(f"{self.edit_old_file()} %%run echo ran > run.txt%% %%say Done.%%", *flags).ends("done")
+        expect(self.files() == {"old.txt": "after", "run.txt": "ran"}, self.files())
+        for attempt in (f"%%write {outside}/a.txt made%%", f"%%run echo made > {outside}/b.txt; echo > tried.txt%%"):
+            self.turn(f"{attempt} %%say Done.%%", *flags)
+        expect(not list(outside.iterdir()) and "tried.txt" in self.files(), f"{list(outside.iterdir())} {self.files()}")
+        segue("daemon", "stop")
+        expect(not self.turn("%%say Back.%%", *flags).ends("done").of("briefed"), "its session was not kept")
+
     def cancel(self):
-        segue("run", "-a", self.name, "--allow", self.level, "--detach", "%%stream 200 200%%")
+        segue("run", "-a", self.name, "--allow", "edit", "--detach", "%%stream 200 200%%")
         wait_for(lambda: "chunk-2" in segue("show", "--format", "quiet").stdout, 60)
         segue("cancel")
         segue("wait", code=130)
@@ -244,6 +279,15 @@ class Scenario:
         for kind in transports:
             said = self.turn(f'%%tool echo_{kind} {{"text": "ping"}}%%', "-t", "mcp", "--allow", "all").ends("done").said
             expect("echoed ping" in said, f"{kind}: {said}")
+        for kind in transports[:1]:
+            call, flags = f'%%tool echo_{kind} {{"text": "ping"}}%%', ("--mcp-config", "mcp.json", "--allow", "read")
+            self.turn("%%say Ready.%%", "-t", "judged", *flags).ends("done")
+            segue("run", "-t", "judged", "--detach", call)
+            wait_for(lambda: listed("inbox"), 60)
+            expect(listed("inbox")[0].get("tool", "").startswith(f"echo_{kind}/"), listed("inbox"))
+            segue("approve", listed("inbox")[0]["id"], "--always", "thread")
+            segue("wait", "judged")
+            expect("echoed ping" in self.turn(call, "-t", "judged", *flags).ends("done").said)
 
     def signed_out(self):
         outcome = "timed_out" if self.name == "opencode" else "sign_in"
@@ -254,13 +298,13 @@ class Scenario:
         disk.mkdir()
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "none", disk], check=True)
         env = {"env": os.environ | {"SEGUE_HOME": str(disk)}}
-        command = ["segue", "run", "-a", self.name, "--allow", self.level, "--format", "quiet", "%%stream 20 100%%"]
+        command = ["segue", "run", "-a", self.name, "--allow", "edit", "--format", "quiet", "%%stream 20 100%%"]
         with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **env) as run:
             run.stdout.read(1)
             subprocess.run(f"cat /dev/zero > {disk}/filler", shell=True, stderr=subprocess.DEVNULL, check=False)
             errors = run.communicate()[1].decode()
         expect(run.returncode == 1 and errors.count("error:") == 1 and "disk is full" in errors, errors)
-        expect("disk is full" in segue("run", "-a", self.name, "--allow", self.level, "Another.", code=1, **env).stderr)
+        expect("disk is full" in segue("run", "-a", self.name, "--allow", "edit", "Another.", code=1, **env).stderr)
         (disk / "filler").unlink()
         segue("wait", **env)
         said = segue("show", "--format", "quiet", **env).stdout
@@ -268,7 +312,7 @@ class Scenario:
         segue("daemon", "stop", **env)
 
 
-STEPS = ["edit", "remember", "hold", "tamper", "ask", "cancel", "fail", "talk", "full_disk", "model", "system", "image", "mcp"]
+STEPS = ["edit", "remember", "hold", "tamper", "ask", "rules", "secret", "sandbox", "cancel", "fail", "talk", "full_disk", "model", "system", "image", "mcp"]
 
 
 def others_alive():

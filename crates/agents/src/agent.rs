@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 
 use segue_acp::Version;
 use segue_config::{AgentConfig, McpServer};
-use segue_model::{
-    Allow, Answers, Capabilities, Choices, Environment, Error, Login, Millis, ModelRow, Result, Settings,
-};
+use segue_model::{Answers, Capabilities, Choices, Environment, Error, Login, Millis, ModelRow, Result, Settings};
 use serde::{Deserialize, Serialize};
 
 use crate::answers::{self, Lesson};
 use crate::environment::{self, digest};
+use crate::held::Held;
 use crate::models::Tiering;
 use crate::options::{MODEL, Options};
 use crate::preset::Preset;
@@ -29,6 +28,7 @@ pub struct Agent {
     pub commands: Vec<Vec<String>>,
     /// What it has said on this machine.
     live: Option<Answers>,
+    pub(crate) held: Held,
 }
 
 /// How far the search for a way to start an agent has got.
@@ -53,7 +53,15 @@ impl Agent {
     ) -> Self {
         let live = live.filter(|live| live.source == source(&commands));
         let recognised = live.as_ref().and_then(|live| Preset::named(live.like.as_ref()?));
-        Self { name, config, preset: preset.or(recognised), preset_chosen: preset.is_some(), commands, live }
+        Self {
+            name,
+            config,
+            preset: preset.or(recognised),
+            preset_chosen: preset.is_some(),
+            commands,
+            live,
+            held: Held::default(),
+        }
     }
 
     pub(crate) fn rules(&self) -> &'static Preset {
@@ -122,7 +130,7 @@ impl Agent {
     pub fn setup(&self, settings: &Settings) -> String {
         let config = AgentConfig { env: BTreeMap::new(), ..self.config.clone() };
         digest(
-            &serde_json::json!([self.name, config, settings.system, settings.remote_cwd, settings.add_dirs])
+            &serde_json::json!([self.name, config, settings.system, settings.remote_cwd, settings.add_dirs, self.held])
                 .to_string(),
         )
     }
@@ -139,11 +147,6 @@ impl Agent {
     /// Whether it can continue a session only in the directory where that began.
     pub fn sessions_stay_put(&self) -> bool {
         self.rules().sessions_stay_put
-    }
-
-    /// Refuses a level that it could not be held to. A guess about which agent it is may be out of date, and waits.
-    pub fn check_level(&self, allow: Allow) -> Result<()> {
-        if self.preset_chosen { self.rules().check_level(&self.name, allow) } else { Ok(()) }
     }
 
     /// Keeps it from retrying in silence for minutes, unless the user has said how often it should.
@@ -199,7 +202,11 @@ impl Agent {
     fn own_variables(&self, caller: &Environment) -> Environment {
         let inherited = self.rules().env.keys().filter_map(|name| Some((name.clone(), caller.get(name)?.to_owned())));
         let mut env = Environment(inherited.chain(self.config.env.clone()).collect());
-        self.rules().env.iter().for_each(|(name, value)| environment::overlay(&mut env, name, value));
+        self.rules()
+            .env
+            .iter()
+            .chain(&self.held.env)
+            .for_each(|(name, value)| environment::overlay(&mut env, name, value));
         env
     }
 
@@ -243,7 +250,7 @@ impl Agent {
         if let Some(model) = self.flagged_model(choices, attempt)? {
             command.extend(self.rules().model_flag.iter().map(|word| word.replace("{}", &model)));
         }
-        Ok(command)
+        Ok([command, self.held.args.clone()].concat())
     }
 
     /// What signing in with one of its methods takes. `Err` holds the id of a method that the agent runs by itself.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use segue_acp::Fields;
-use segue_model::{Ask, OptionKind, excerpt};
+use segue_model::{Action, Ask, OptionKind, excerpt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -34,23 +34,6 @@ const PATH_KEYS: [&str; 17] = [
 ];
 const PATCH_PATH_LINES: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Intent {
-    Read,
-    Write,
-    Execute,
-    Think,
-    Question,
-    Other,
-}
-
-/// Something that an agent wants to do, or has done.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Wish {
-    pub intent: Intent,
-    pub ask: Ask,
-}
-
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Call {
@@ -62,6 +45,11 @@ struct Call {
     patch: Option<String>,
     text: Option<String>,
     input: Option<String>,
+    cwd: Option<String>,
+    /// Every text of its content, short enough to name a directory.
+    remarks: Vec<String>,
+    tool: Option<String>,
+    urls: Vec<String>,
 }
 
 /// The tool calls that are open.
@@ -88,21 +76,22 @@ impl Calls {
         self.take(id);
     }
 
-    /// Notes that a call has completed. Returns it if it changed something without having asked.
-    pub fn complete(&mut self, id: &str, update: &Fields, preset: &Preset) -> Option<Wish> {
+    /// Notes that a call has completed. Returns it if it never asked.
+    pub fn complete(&mut self, id: &str, update: &Fields, preset: &Preset) -> Option<Ask> {
         let mut call = self.take(id).unwrap_or_else(|| Call::new(id));
         if self.asked.iter().any(|asked| asked == id) {
             return None;
         }
         call.learn(update);
-        Some(call.into_wish(preset)).filter(|wish| matches!(wish.intent, Intent::Write | Intent::Execute))
+        Some(call.into_ask(preset))
+            .filter(|ask| !matches!(ask.action, Action::Think | Action::Question | Action::Other))
     }
 
     /// A rejected call is watched, in case it completes all the same.
-    pub fn reject(&mut self, ask: &Ask, writes: bool) {
+    pub fn reject(&mut self, ask: &Ask) {
         let Some(id) = &ask.tool_call_id else { return self.asked.clear() };
         self.asked.retain(|asked| asked != id);
-        if writes && self.open.iter().all(|call| call.id != *id) {
+        if ask.action == Action::Write && self.open.iter().all(|call| call.id != *id) {
             let (kind, title, paths) = ("edit".into(), ask.title.clone(), ask.paths.clone());
             remember(&mut self.open, Call { kind, title, paths, ..Call::new(id) });
         }
@@ -118,7 +107,7 @@ impl Calls {
     }
 
     /// Reads a permission request, and tells whether the transcript would miss something without it.
-    pub fn request(&mut self, params: &Fields, preset: &Preset) -> (Wish, bool) {
+    pub fn request(&mut self, params: &Fields, preset: &Preset) -> (Ask, bool) {
         let subject = params.raw("subject").and_then(Fields::of).unwrap_or_default();
         let update = tool_call_in(params).unwrap_or_default();
         let id = update.text("toolCallId").or(subject.text("toolCallId")).unwrap_or_default();
@@ -136,14 +125,13 @@ impl Calls {
         }
         call.text = params.text("description").map(|text| excerpt(&text)).or(call.text);
         remember(&mut self.asked, id.into_owned());
-        let mut wish = call.into_wish(preset);
+        let mut ask = call.into_ask(preset);
         let options: Vec<Value> = params.get("options").unwrap_or_default();
-        wish.ask.options = options.into_iter().filter_map(|option| serde_json::from_value(option).ok()).collect();
-        if wish.ask.options.iter().filter(|option| option.kind == OptionKind::AllowOnce).count() > 1 {
-            wish.intent = Intent::Question;
+        ask.options = options.into_iter().filter_map(|option| serde_json::from_value(option).ok()).collect();
+        if ask.options.iter().filter(|option| option.kind == OptionKind::AllowOnce).count() > 1 {
+            ask.action = Action::Question;
         }
-        wish.ask.question = wish.intent == Intent::Question;
-        (wish, news)
+        (ask, news)
     }
 
     fn take(&mut self, id: &str) -> Option<Call> {
@@ -161,7 +149,19 @@ pub fn disguised_edit(update: &Fields, preset: &Preset) -> Option<Ask> {
     let mut call = Call::default();
     preset.patch_tool.as_ref().filter(|_| update.text("kind").is_some_and(|kind| kind == "other"))?;
     call.learn(update);
-    Some(call.into_wish(preset)).filter(|wish| wish.intent == Intent::Write).map(|wish| wish.ask)
+    Some(call.into_ask(preset)).filter(|ask| ask.action == Action::Write)
+}
+
+/// `mcp__SERVER__TOOL` as `SERVER/TOOL`.
+fn prefixed(name: &str) -> Option<String> {
+    let (server, tool) =
+        name.strip_prefix("mcp__").filter(|name| !name.contains(char::is_whitespace))?.split_once("__")?;
+    Some(format!("{server}/{tool}"))
+}
+
+fn joined(fields: &Value) -> Option<String> {
+    let part = |names: [&str; 2]| names.iter().find_map(|name| fields[name].as_str());
+    Some(format!("{}/{}", part(["server", "serverName"])?, part(["tool", "toolName"])?))
 }
 
 fn remember<T>(list: &mut VecDeque<T>, item: T) {
@@ -184,6 +184,14 @@ impl Call {
         if let Some(title) = update.text("title") {
             self.title = excerpt(&title);
         }
+        let meta = update.get::<Value>("_meta").unwrap_or_default();
+        let served = meta.as_object().into_iter().flatten().find_map(|(_, own)| joined(&own["mcp"]));
+        let names = [
+            update.text("name"),
+            meta["toolName"].as_str().map(Into::into),
+            update.text("title").filter(|_| self.command.is_none() && self.kind != "execute"),
+        ];
+        self.tool = self.tool.take().or(served).or(names.iter().flatten().find_map(|name| prefixed(name)));
         let locations: Vec<Fields> = update.get("locations").unwrap_or_default();
         locations.iter().filter_map(|location| location.text("path")).for_each(|path| self.touch(&path));
         if let Some(content) = update.get::<Vec<Fields>>("content") {
@@ -210,6 +218,8 @@ impl Call {
             self.patch = Some(excerpt(&patch));
         }
         let text = content.iter().find_map(|item| Fields::of(item.raw("content")?)?.text("text"));
+        let texts = content.iter().filter_map(|item| Fields::of(item.raw("content")?)?.text("text"));
+        self.remarks = texts.take(4).map(|text| segue_model::head(&text, 1000).to_owned()).collect();
         self.text = text.map(|text| excerpt(&text)).or(self.text.take());
     }
 
@@ -235,6 +245,26 @@ impl Call {
             .or_else(|| shlex::try_join(words(&input["command"])?.iter().map(String::as_str)).ok())
             .or_else(|| Some(words(&input["commands"])?.join("\n")));
         self.command = command.or(self.command.take());
+        self.cwd = ["cwd", "workdir", "directory", "dir_path"]
+            .iter()
+            .find_map(|key| input[key].as_str())
+            .map(str::to_owned)
+            .or(self.cwd.take());
+        // A tool's own arguments could have these names too, so they count only where there are no others.
+        let is_envelope = |fields: &serde_json::Map<String, Value>| {
+            fields.keys().all(|key| matches!(&**key, "server" | "tool" | "arguments" | "toolName" | "params"))
+        };
+        if input.as_object().is_some_and(is_envelope) {
+            self.tool = self.tool.take().or(joined(input)).or(input["toolName"].as_str().and_then(prefixed));
+        }
+        let listed = ["urls", "requests"]
+            .iter()
+            .filter_map(|key| input[key].as_array())
+            .flatten()
+            .filter_map(|item| item.as_str().or(item["url"].as_str()));
+        let mentioned =
+            input["prompt"].as_str().into_iter().flat_map(str::split_whitespace).filter(|word| word.contains("://"));
+        self.urls = input["url"].as_str().into_iter().chain(listed).chain(mentioned).map(excerpt).collect();
         self.input = Some(excerpt(&input.to_string()));
     }
 
@@ -244,42 +274,61 @@ impl Call {
         }
     }
 
-    fn into_wish(mut self, preset: &Preset) -> Wish {
+    fn into_ask(mut self, preset: &Preset) -> Ask {
         let patches = preset.patch_tool.as_ref().is_some_and(|tool| self.title.split(':').next() == Some(tool));
         // Editing tools have a one-word `command` such as "create". Otherwise what a call shows outranks its kind.
         let runs = self.command.as_ref().is_some_and(|command| command.contains(char::is_whitespace));
-        let intent = match self.kind.as_str() {
-            "read" | "search" | "think" | "edit" | "delete" | "move" if runs => Intent::Execute,
-            "read" | "search" | "think" if self.patch.is_some() => Intent::Write,
-            "read" | "search" => Intent::Read,
-            "edit" | "delete" | "move" => Intent::Write,
-            "execute" => Intent::Execute,
-            "think" => Intent::Think,
-            "switch_mode" => Intent::Question,
+        // Where a tool's name has no mark of MCP, a title that is one word with this sign in it is taken for one.
+        let is_name = |sign: char| {
+            self.title.contains(sign) && self.title.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
+        };
+        let guessed = preset
+            .tool_joint
+            .filter(|sign| matches!(&*self.kind, "" | "other") && self.patch.is_none() && is_name(*sign));
+        let tool = self.tool.take().or(guessed.map(|_| self.title.clone()));
+        let action = match self.kind.as_str() {
+            _ if tool.is_some() => Action::Tool,
+            "fetch" if !runs => Action::Fetch,
+            "read" | "search" | "think" | "edit" | "delete" | "move" if runs => Action::Run,
+            "read" | "search" | "think" if self.patch.is_some() => Action::Write,
+            "read" | "search" => Action::Read,
+            "edit" | "delete" | "move" => Action::Write,
+            "execute" => Action::Run,
+            "think" => Action::Think,
+            "switch_mode" => Action::Question,
             _ if patches => {
                 self.title = format!("Edit {}", self.paths.join(", "));
-                Intent::Write
+                Action::Write
             }
-            _ => Intent::Other,
+            _ => Action::Other,
         };
         if self.kind == "search" && self.paths.is_empty() && preset.searches_stay_inside {
             self.paths.push(".".into());
         }
-        let command =
-            self.command.filter(|_| matches!(intent, Intent::Execute | Intent::Other)).or_else(|| {
-                match preset.command_in {
-                    _ if intent != Intent::Execute => None,
-                    Some(CommandPlace::Title) => Some(self.title.clone()),
-                    Some(CommandPlace::Content) => self.text.clone(),
-                    None => None,
-                }
-            });
-        let self_evident = command.is_some() || self.patch.is_some() || intent == Intent::Read;
+        let command = self.command.filter(|_| matches!(action, Action::Run | Action::Other)).or_else(|| {
+            match preset.command_in {
+                _ if action != Action::Run => None,
+                Some(CommandPlace::Title) => Some(self.title.clone()),
+                Some(CommandPlace::Content) => self.text.clone(),
+                None => None,
+            }
+        });
+        let stated = |remark: &String| {
+            let rest = preset.cwd_after.iter().find_map(|start| remark.strip_prefix(start))?;
+            Some(rest.split_once("] (").map_or(rest.strip_suffix(']').unwrap_or(rest), |(dir, _)| dir).to_owned())
+        };
+        let remarks = self.remarks.iter().skip(usize::from(preset.command_in == Some(CommandPlace::Content)));
+        let cwd = self.cwd.or(remarks.filter_map(stated).next()).filter(|_| command.is_some());
+        let self_evident = command.is_some() || self.patch.is_some() || action == Action::Read;
         let title = [self.title, self.kind].into_iter().find(|text| !text.is_empty());
-        let ask = Ask {
+        Ask {
+            action,
+            cwd,
+            tool,
+            urls: if action == Action::Fetch { self.urls } else { vec![] },
             title: title.unwrap_or_else(|| "a tool call".into()),
             tool_call_id: Some(self.id).filter(|id| !id.is_empty()),
-            description: if intent == Intent::Question {
+            description: if action == Action::Question {
                 self.text
             } else {
                 self.input.or(self.text).filter(|_| !self_evident)
@@ -288,8 +337,7 @@ impl Call {
             paths: self.paths,
             patch: self.patch,
             ..Ask::default()
-        };
-        Wish { intent, ask }
+        }
     }
 }
 
@@ -300,20 +348,20 @@ mod tests {
     use super::*;
 
     /// The wish in a request, after one earlier update of the same call.
-    fn wish(agent: &str, earlier: Value, mut request: Value) -> (Intent, Vec<String>, Option<String>) {
+    fn wish(agent: &str, earlier: Value, mut request: Value) -> (Action, Vec<String>, Option<String>) {
         let mut calls = Calls::default();
         calls.progress("c", &serde_json::from_str(&earlier.to_string()).unwrap());
         request["toolCallId"] = "c".into();
         let params = json!({"toolCall": request}).to_string();
-        let (wish, _) = calls.request(&serde_json::from_str(&params).unwrap(), Preset::or_plain(Some(agent)));
-        (wish.intent, wish.ask.paths, wish.ask.command)
+        let (ask, _) = calls.request(&serde_json::from_str(&params).unwrap(), Preset::or_plain(Some(agent)));
+        (ask.action, ask.paths, ask.command)
     }
 
     #[test]
     fn each_agents_way_of_stating_a_path_or_command_is_read() {
         let text = |text| json!([{"type": "content", "content": {"type": "text", "text": text}}]);
         let (write, run) =
-            (|path: &str| (Intent::Write, vec![path.into()], None), (Intent::Execute, vec![], Some("ls -l".into())));
+            (|path: &str| (Action::Write, vec![path.into()], None), (Action::Run, vec![], Some("ls -l".into())));
         let patch = json!({"input": "*** Begin Patch\n*** Add File: /p/a\n+x\n*** End Patch"});
         assert_eq!(
             wish("cline", json!({}), json!({"title": "apply_patch: {", "kind": "other", "rawInput": patch})),
@@ -335,12 +383,12 @@ mod tests {
         assert_eq!(wish("codex", json!({}), json!({"kind": "execute", "rawInput": {"command": ["ls", "-l"]}})), run);
         let earlier = json!({"kind": "read", "locations": [{"path": "/p/.env"}]});
         let request = json!({"locations": [], "rawInput": {}});
-        assert_eq!(wish("opencode", earlier, request), (Intent::Read, vec!["/p/.env".into()], None));
+        assert_eq!(wish("opencode", earlier, request), (Action::Read, vec!["/p/.env".into()], None));
     }
 
     #[test]
     fn a_tool_that_merely_carries_a_patch_is_not_an_edit() {
         let input = json!({"input": "*** Begin Patch\n*** Add File: /p/a"});
-        assert_eq!(wish("cline", json!({}), json!({"title": "deploy: {", "rawInput": input})).0, Intent::Other);
+        assert_eq!(wish("cline", json!({}), json!({"title": "deploy: {", "rawInput": input})).0, Action::Other);
     }
 }

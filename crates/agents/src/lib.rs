@@ -7,6 +7,7 @@ mod calls;
 mod catalog;
 mod content;
 mod environment;
+mod held;
 mod judge;
 mod lift;
 mod mcp;
@@ -21,7 +22,6 @@ mod tokens;
 
 pub use agent::{Agent, Attempt, TOKEN_VARIABLE};
 pub use answers::Lesson;
-pub use calls::{Intent, Wish};
 pub use catalog::Catalog;
 pub use environment::{digest, fingerprint};
 pub use mcp::reveal;

@@ -4,9 +4,11 @@ use std::sync::LazyLock;
 use segue_acp::v1::Offer;
 use segue_acp::{AuthMethod, Capabilities, Version};
 use segue_config::{Counting, Span, Tiers};
-use segue_model::{Allow, Environment};
+use segue_model::{Action, Allow, Environment};
 use serde::Deserialize;
 use serde_json::Value;
+
+use crate::held::Handover;
 
 /// What is known of one agent beforehand.
 #[derive(Debug, Default, Deserialize)]
@@ -62,6 +64,18 @@ pub struct Preset {
     /// The values of its config options that make it ask.
     pub options: BTreeMap<String, Value>,
     pub never_asks: bool,
+    /// What it does without asking even so.
+    pub unasked: Vec<Action>,
+    /// It runs commands that it takes to be read-only without asking.
+    pub runs_readers: bool,
+    pub handover: Handover,
+    /// What it must be able to write inside a sandbox. Each is under the home unless it starts with one of the variables
+    /// that move it, as in `${CODEX_HOME:-.codex}`. A name that ends in `.json` is a file.
+    pub state: Vec<String>,
+    /// The sign between a server and its tool, where a tool's name has no other mark of MCP.
+    pub tool_joint: Option<char>,
+    /// How the text begins in which it names a command's directory.
+    pub cwd_after: Vec<String>,
     /// Callbacks that it must not be offered.
     pub withhold: Vec<Offer>,
     /// Where a permission request has the command, if not in `rawInput`.
@@ -132,17 +146,25 @@ pub struct ModeRules {
     ask: Vec<String>,
     edit: Option<Vec<String>>,
     all: Option<Vec<String>>,
+    /// For an agent whose own sandbox cannot start inside Segue's. It asks nothing in this mode.
+    pub confined: Option<Vec<String>>,
 }
 
 impl ModeRules {
     /// Whether `allow` still holds in a mode, if the agent's modes are known.
-    pub fn holds(&self, mode: &str, allow: Allow) -> Option<bool> {
-        let listed = self.ask.iter().chain(self.for_level(allow)).any(|known| known == mode);
+    pub fn holds(&self, mode: &str, allow: Allow, confined: bool) -> Option<bool> {
+        let listed = self.ask.iter().chain(self.for_level(allow, confined)).any(|known| known == mode);
         (!self.ask.is_empty()).then(|| listed || mode.ends_with("plan"))
     }
 
-    pub fn for_level(&self, allow: Allow) -> &[String] {
+    /// Whether it writes without asking at this level.
+    pub fn frees_writes(&self, allow: Allow) -> bool {
+        self.for_level(allow, false) != self.ask
+    }
+
+    pub fn for_level(&self, allow: Allow, confined: bool) -> &[String] {
         let own = match allow {
+            _ if confined && self.confined.is_some() => &self.confined,
             Allow::Read => &None,
             Allow::Edit => &self.edit,
             Allow::All => &self.all,
@@ -245,12 +267,13 @@ impl Preset {
     }
 
     /// Refuses a level that this agent could not be held to.
-    pub fn check_level(&self, agent: &str, allow: Allow) -> segue_model::Result<()> {
-        if !self.never_asks || allow == Allow::All {
+    pub fn check_level(&self, agent: &str, allow: Allow, confined: bool) -> segue_model::Result<()> {
+        if !self.never_asks || confined || allow == Allow::All {
             return Ok(());
         }
-        let message =
-            format!("{agent} never asks before it edits files or runs commands, so --allow {allow} cannot hold");
+        let message = format!(
+            "{agent} never asks before it edits files or runs commands, so --allow {allow} cannot hold without a sandbox"
+        );
         Err(segue_model::Error::usage(message)
             .hint("Pass --allow all to let it do anything, or choose another agent with -a."))
     }

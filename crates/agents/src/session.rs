@@ -24,7 +24,7 @@ use serde_json::{Map, Value, json};
 pub use self::steering::Steering;
 use crate::agent::Attempt;
 use crate::answers::Lesson;
-use crate::calls::{Calls, Wish};
+use crate::calls::Calls;
 use crate::judge::{self, Evidence};
 use crate::lift::MessageIds;
 use crate::options::{Options, Setting};
@@ -58,12 +58,12 @@ pub enum Signal {
     },
     /// The agent turned the prompt away unread. It is to be sent again once the session is ready.
     Busy,
-    Permission(RequestId, Box<Wish>),
+    Permission(RequestId, Box<Ask>),
     Elicitation(RequestId, Box<Ask>),
     Callback(RequestId, Box<Callback>),
     Withdrawn(RequestId),
-    /// A tool call changed something and never asked.
-    Unasked(Box<Wish>),
+    /// A tool call did something and never asked.
+    Unasked(Box<Ask>),
     Titled(String),
     /// One page of the answer to `session/list`.
     Listed(Value),
@@ -207,6 +207,11 @@ pub struct Session {
     held_instructions: Option<String>,
     banner: Option<String>,
     allow: Allow,
+    /// It runs in a sandbox; and the policy has something to say even about what it does unasked.
+    confined: bool,
+    watched: bool,
+    /// The `_meta` of its session: what makes it ask, and the rules that it is handed.
+    own_meta: Option<Value>,
     options: Options,
     /// The options that were set for the coming turn. One that has to be set twice does not hold.
     changed: Vec<String>,
@@ -279,6 +284,9 @@ impl Session {
             held_instructions: None,
             banner: None,
             allow: wanted.allow,
+            confined: agent.held.confined,
+            watched: true,
+            own_meta: agent.held.meta.clone(),
             // For an agent that reopens a session without listing them.
             options: Options::of(&answers.session.unwrap_or_default()).unsure(),
             changed: vec![],
@@ -325,6 +333,10 @@ impl Session {
 
     pub fn version(&self) -> Version {
         self.version
+    }
+
+    pub fn watch(&mut self, watched: bool) {
+        self.watched = watched;
     }
 
     pub fn id(&self) -> Option<&str> {

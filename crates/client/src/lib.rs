@@ -13,7 +13,7 @@ use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::{Method, Response};
 use segue_model::{
-    AgentRow, Build, Command, Error, ErrorKind, Home, OpenAsk, Request, Result, Setting, ThreadInfo, ThreadQuery,
+    AgentRow, Build, Command, Error, ErrorKind, Home, InboxRow, Request, Result, Setting, ThreadInfo, ThreadQuery,
     ThreadRef, TurnInfo,
 };
 use serde::de::DeserializeOwned;
@@ -32,6 +32,8 @@ pub struct Binary {
 pub struct Client {
     home: Home,
     binary: Binary,
+    /// It runs in a sandbox, which can reach this socket alone and start no daemon.
+    session: Option<PathBuf>,
     connection: Option<SendRequest<Full<Bytes>>>,
 }
 
@@ -64,12 +66,16 @@ impl Call {
 
 impl Client {
     pub fn new(home: Home, binary: Binary) -> Self {
-        Self { home, binary, connection: None }
+        Self { home, binary, session: None, connection: None }
+    }
+
+    pub fn through(self, session: Option<PathBuf>) -> Self {
+        Self { session, ..self }
     }
 
     /// Another client of the same daemon.
     pub fn twin(&self) -> Self {
-        Self::new(self.home.clone(), self.binary.clone())
+        Self::new(self.home.clone(), self.binary.clone()).through(self.session.clone())
     }
 
     pub fn home(&self) -> &Home {
@@ -106,8 +112,8 @@ impl Client {
         Ok(self.json::<segue_model::DaemonStatus>(&Call::get("/api/daemon", ())?).await?.cursor)
     }
 
-    pub async fn asks(&mut self) -> Result<Vec<OpenAsk>> {
-        self.json(&Call::get("/api/asks", ())?).await
+    pub async fn inbox(&mut self) -> Result<Vec<InboxRow>> {
+        self.json(&Call::get("/api/inbox", ())?).await
     }
 
     /// The agents that are found on `path` from `cwd`.
@@ -136,7 +142,7 @@ impl Client {
     /// Makes a call, and whatever it takes to have a daemon that answers it.
     async fn persist(&mut self, call: &Call, began: Instant) -> Result<Response<Incoming>> {
         loop {
-            if self.connection.is_none() && !self.connect().await? {
+            if self.connection.is_none() && !self.connect().await? && self.session.is_none() {
                 self.start().await?;
             }
             let error = match self.send(call).await {
@@ -156,7 +162,7 @@ impl Client {
     /// Makes a call once, on the connection that there is.
     async fn send(&mut self, call: &Call) -> Result<Response<Incoming>> {
         let mut request = hyper::Request::builder().method(call.method.clone()).uri(&call.path).header("host", "segue");
-        if call.insist {
+        if call.insist && self.session.is_none() {
             request = request.header(Build::HEADER, self.binary.build.to_string());
         }
         let request = request.body(Full::new(call.body.clone())).map_err(Error::usage)?;
@@ -173,7 +179,7 @@ impl Client {
     /// Tells whether a daemon is listening.
     async fn connect(&mut self) -> Result<bool> {
         use std::io::ErrorKind::{ConnectionRefused, ConnectionReset, InvalidInput, NotFound, WouldBlock};
-        let path = self.home.socket();
+        let path = self.session.clone().unwrap_or_else(|| self.home.socket());
         let socket = match tokio::net::UnixStream::connect(&path).await {
             Ok(socket) => socket,
             Err(error) if matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset) => return Ok(false),

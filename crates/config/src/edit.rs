@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::path::Path;
 
-use segue_model::{Error, Result};
-use toml_edit::{DocumentMut, Item, Key, Table, TableLike, Value};
+use segue_model::{Error, Result, Rule};
+use toml_edit::{ArrayOfTables, DocumentMut, Item, Key, Table, TableLike, Value};
 
 use crate::{AgentConfig, Config, Words, read};
 
@@ -40,18 +40,70 @@ pub fn remove_agent(path: &Path, name: &str) -> Result<()> {
     change(path, &["agents", name], Item::None)
 }
 
-fn change(path: &Path, key: &[&str], item: Item) -> Result<()> {
+pub fn add_rules(path: &Path, rules: &[Rule]) -> Result<()> {
+    Config::load(path)?;
+    rewrite(path, "rules", |document| {
+        let list = rules_in(document)?;
+        for rule in rules {
+            let mut table = toml::to_string(rule)
+                .map_err(|error| error.to_string())?
+                .parse::<DocumentMut>()
+                .map_err(|error| error.to_string())?
+                .into_table();
+            for (_, item) in table.iter_mut() {
+                let only = item.as_array().filter(|list| list.len() == 1).and_then(|list| list.get(0)).cloned();
+                *item = only.map_or(item.clone(), |only| only.decorated(" ", "").into());
+            }
+            table.set_position(None);
+            table.decor_mut().clear();
+            list.push(table);
+        }
+        Ok(())
+    })
+}
+
+pub fn remove_rule(path: &Path, rule: &Rule) -> Result<()> {
+    let at = Config::load(path)?.rules.iter().position(|stated| stated.rule == *rule);
+    rewrite(path, "rules", |document| {
+        let list = rules_in(document)?;
+        list.remove(at.filter(|at| *at < list.len()).ok_or("the file has changed")?);
+        Ok(())
+    })
+}
+
+fn rules_in(document: &mut DocumentMut) -> Result<&mut ArrayOfTables, String> {
+    let item = document.entry("rules").or_insert(Item::None);
+    *item = std::mem::take(item).into_array_of_tables().unwrap_or_default().into();
+    item.as_array_of_tables_mut().ok_or("it is not a list".into())
+}
+
+/// Makes a change, unless the file would be wrong after it.
+fn rewrite(path: &Path, key: &str, edit: impl FnOnce(&mut DocumentMut) -> Result<(), String>) -> Result<()> {
     let before = read(path)?;
     let broken = || Config::parse(path, &before).err();
     let mut document: DocumentMut = before.parse().map_err(|error| broken().unwrap_or_else(|| Error::usage(error)))?;
-    let refused = |cause: &str| Error::usage(format!("cannot set {}: {cause}", key.join(".")));
-    let (last, parents) = key.split_last().ok_or_else(|| refused("the key is empty"))?;
+    let refused = |cause: &str| Error::usage(format!("cannot set {key}: {cause}"));
+    edit(&mut document).map_err(|cause| refused(&cause))?;
+    let after = document.to_string();
+    if let Err(error) = toml::from_str::<Config>(&after) {
+        return Err(broken().unwrap_or_else(|| refused(error.message().trim())));
+    }
+    Config::parse(path, &after)?;
+    replace(path, &after).map_err(|error| Error::file("write", path, error))
+}
+
+fn change(path: &Path, key: &[&str], item: Item) -> Result<()> {
+    rewrite(path, &key.join("."), |document| put(document, key, item))
+}
+
+fn put(document: &mut DocumentMut, key: &[&str], item: Item) -> Result<(), String> {
+    let (last, parents) = key.split_last().ok_or("the key is empty")?;
     let mut table: &mut dyn TableLike = document.as_table_mut();
     for name in parents {
         let mut implicit = Table::new();
         implicit.set_implicit(true);
         let parent = table.entry(name).or_insert(implicit.into()).as_table_like_mut();
-        table = parent.ok_or_else(|| refused(&format!("`{name}` is not a table")))?;
+        table = parent.ok_or_else(|| format!("`{name}` is not a table"))?;
     }
     match (table.get_mut(last), item) {
         (_, Item::None) => drop(table.remove(last)),
@@ -61,11 +113,7 @@ fn change(path: &Path, key: &[&str], item: Item) -> Result<()> {
         }
         (_, item) => drop(table.insert(last, item)),
     }
-    let after = document.to_string();
-    if let Err(error) = toml::from_str::<Config>(&after) {
-        return Err(broken().unwrap_or_else(|| refused(error.message().trim())));
-    }
-    replace(path, &after).map_err(|error| Error::file("write", path, error))
+    Ok(())
 }
 
 /// Replaces the file at once, with one that only the user can open. A link, as into a dotfiles repository, stays.

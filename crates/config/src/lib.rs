@@ -9,13 +9,13 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-pub use edit::{add_agent, remove_agent, set};
+pub use edit::{add_agent, add_rules, remove_agent, remove_rule, set};
 pub use listing::settings;
 pub use mcp::{McpServer, read_mcp_config};
 pub use roles::role;
 use segue_acp::Version;
 use segue_acp::v1::Offer;
-use segue_model::{Allow, Error, Result};
+use segue_model::{Allow, Effect, Error, Result, Rule, Source, StatedRule};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
@@ -30,6 +30,34 @@ pub struct Config {
     #[serde(alias = "mcpServers")]
     pub mcp_servers: BTreeMap<String, McpServer>,
     pub install: Install,
+    pub asks: Asks,
+    pub sandbox: Sandbox,
+    #[serde(rename = "rules", skip_serializing)]
+    written_rules: Vec<toml::Spanned<Rule>>,
+    #[serde(skip)]
+    pub rules: std::sync::Arc<Vec<StatedRule>>,
+}
+
+/// What happens while an ask waits.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Asks {
+    pub timeout: Option<Span>,
+    pub notify: Option<Notify>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected true, false, a shell line, or a list of a program and its arguments")]
+pub enum Notify {
+    Desktop(bool),
+    Line(String),
+    Command(Vec<String>),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sandbox {
+    pub write: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -52,6 +80,7 @@ pub struct Defaults {
     pub model: Option<String>,
     pub allow: Option<Allow>,
     pub fallback: Option<Vec<String>>,
+    pub sandbox: Option<bool>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -150,7 +179,7 @@ pub struct Span(pub u64);
 
 impl std::fmt::Display for Span {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        humantime::format_duration(std::time::Duration::from_millis(self.0)).fmt(f)
+        segue_model::format_duration(self.0).fmt(f)
     }
 }
 
@@ -162,9 +191,9 @@ impl Serialize for Span {
 
 impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = serde_json::Value::deserialize(deserializer)?;
-        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        segue_model::parse_duration(&text).map(Self).map_err(serde::de::Error::custom)
+        segue_model::duration_in(&serde_json::Value::deserialize(deserializer)?)
+            .map(Self)
+            .map_err(serde::de::Error::custom)
     }
 }
 
@@ -176,8 +205,20 @@ impl Config {
 
     fn parse(path: &Path, text: &str) -> Result<Self> {
         let document = toml::Deserializer::parse(text).map_err(|error| mistake(path, text, &error, None))?;
-        serde_path_to_error::deserialize(document)
-            .map_err(|error| mistake(path, text, error.inner(), Some(error.path().to_string())))
+        let mut config: Self = serde_path_to_error::deserialize(document)
+            .map_err(|error| mistake(path, text, error.inner(), Some(error.path().to_string())))?;
+        let (path, mut rules, mut counted, mut line) = (std::sync::Arc::<Path>::from(path), vec![], 0, 1);
+        for written in std::mem::take(&mut config.written_rules) {
+            line += text
+                .get(std::mem::replace(&mut counted, written.span().start)..counted)
+                .unwrap_or_default()
+                .matches('\n')
+                .count();
+            let source = Source::File { path: path.clone(), line };
+            segue_policy::check(written.get_ref()).map_err(|why| Error::usage(format!("{source}: {why}")))?;
+            rules.push(StatedRule { rule: written.into_inner(), source });
+        }
+        Ok(Self { rules: rules.into(), ..config })
     }
 
     /// A project's file, with the digest by which trust in it is remembered. `None` if it has nothing to say.
@@ -187,27 +228,55 @@ impl Config {
         Ok(if text.is_empty() { None } else { Some((Self::parse(path, &text)?, digest())) })
     }
 
+    /// What in a project's file would run something, or allow more than `mine`, and so needs trust.
+    pub fn grants(&self, mine: Allow) -> Vec<String> {
+        let Defaults { agent, model, allow, fallback, sandbox } = &self.defaults;
+        // Even a sandbox can loosen, since an agent that has its own then runs without it.
+        let keys = [
+            (agent.is_some(), "defaults.agent"),
+            (model.is_some(), "defaults.model"),
+            (*allow > Some(mine), "defaults.allow"),
+            (fallback.is_some(), "defaults.fallback"),
+            (sandbox.is_some(), "defaults.sandbox"),
+            (self.asks != Asks::default(), "asks"),
+            (!self.sandbox.write.is_empty(), "sandbox.write"),
+        ];
+        let rules = self
+            .rules
+            .iter()
+            .map(|stated| &stated.rule)
+            .filter(|rule| rule.effect == Effect::Allow || rule.allow_after.is_some());
+        (keys.into_iter().filter(|(set, _)| *set).map(|(_, key)| key.to_owned()))
+            .chain(self.agents.keys().map(|name| format!("the agent {name}")))
+            .chain(self.mcp_servers.keys().map(|name| format!("the MCP server {name}")))
+            .chain(rules.map(Rule::to_string))
+            .collect()
+    }
+
     /// Lays a project's settings over the user's. Anyone may have written them, so until they are trusted they can
     /// only allow less. Tells whether anything waits for trust.
     pub fn add_project(&mut self, project: Self, trusted: bool) -> bool {
-        let Defaults { agent, model, allow, fallback } = project.defaults;
         let mine = self.defaults.allow.unwrap_or_default();
-
+        let waits = !trusted && !project.grants(mine).is_empty();
+        let Defaults { agent, model, allow, fallback, sandbox } = project.defaults;
         self.defaults.allow = allow.filter(|allow| trusted || *allow < mine).or(self.defaults.allow);
-        if !trusted {
-            return allow > Some(mine)
-                || agent.is_some()
-                || model.is_some()
-                || fallback.is_some()
-                || !project.agents.is_empty()
-                || !project.mcp_servers.is_empty();
+        for mut stated in project.rules.iter().filter(|stated| trusted || stated.rule.effect != Effect::Allow).cloned()
+        {
+            stated.rule.allow_after.take_if(|_| !trusted);
+            std::sync::Arc::make_mut(&mut self.rules).push(stated);
         }
-        self.defaults.agent = agent.or(self.defaults.agent.take());
-        self.defaults.model = model.or(self.defaults.model.take());
-        self.defaults.fallback = fallback.or(self.defaults.fallback.take());
-        self.agents.extend(project.agents);
-        self.mcp_servers.extend(project.mcp_servers);
-        false
+        if trusted {
+            self.defaults.agent = agent.or(self.defaults.agent.take());
+            self.defaults.model = model.or(self.defaults.model.take());
+            self.defaults.fallback = fallback.or(self.defaults.fallback.take());
+            self.defaults.sandbox = sandbox.or(self.defaults.sandbox);
+            self.asks.timeout = project.asks.timeout.or(self.asks.timeout);
+            self.asks.notify = project.asks.notify.or(self.asks.notify.take());
+            self.sandbox.write.extend(project.sandbox.write);
+            self.agents.extend(project.agents);
+            self.mcp_servers.extend(project.mcp_servers);
+        }
+        waits
     }
 }
 
@@ -272,6 +341,11 @@ mod tests {
             ("[defaults]\nalow = \"all\"", "line 2, key `defaults.alow`: unknown field"),
             ("[defaults]\nagent = codex", "line 2, key `agent`: "),
             ("[defaults\n", "line 1: "),
+            (
+                "[[rules]]\neffect = 'deny'\n\n[[rules]]\neffect = 'allow'\npath = 'src'",
+                "line 4: a rule that allows a path",
+            ),
+            ("[[rules]]\neffect = 'deny'\ncomand = 'rm'", "line 3, key `rules[0]"),
         ];
         for (text, expected) in cases {
             let error = load(text.as_bytes()).unwrap_err();

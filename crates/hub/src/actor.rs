@@ -32,6 +32,8 @@ pub enum Message {
     Dismiss,
     /// Another thread could use the idle agent.
     Lend(Box<Fit>, oneshot::Sender<Loan>),
+    /// The rules have changed.
+    Reconsider,
     Halt,
 }
 
@@ -45,7 +47,9 @@ pub enum Task {
         title: Option<String>,
     },
     Cancel(Option<u32>),
-    Answer(String, Answer),
+    /// The ask, the answer, and who gave it.
+    Answer(String, Answer, String),
+    Forget(Box<segue_model::Rule>),
     Queue(Option<QueueChange>),
     /// Ends the agent if it is idle, and replies once it has gone.
     Release,
@@ -242,6 +246,7 @@ impl Actor {
             Message::Lend(fit, borrower) => {
                 self.lent = self.machine.lend(&fit).map(|loan| (borrower, loan));
             }
+            Message::Reconsider => self.machine.reconsider(),
             Message::Halt => self.machine.halt(),
             Message::Command { task: Task::Release, reply, .. } => {
                 self.machine.dismiss_if_idle();
@@ -292,7 +297,11 @@ impl Actor {
             Task::Queue(Some(change)) => serde_json::to_string(&self.machine.change_queue(change)?)?,
             Task::Prompt(submission) => serde_json::to_string(&self.machine.enqueue(*submission)?)?,
             Task::Cancel(turn) => serde_json::to_string(&self.machine.cancel(turn))?,
-            Task::Answer(ask, answer) => self.machine.answer(&ask, &answer).map(|()| NOTHING.to_owned())?,
+            Task::Answer(ask, answer, by) => self.machine.answer(&ask, &answer, by).map(|()| NOTHING.to_owned())?,
+            Task::Forget(rule) => {
+                self.machine.forget_rule(rule);
+                NOTHING.into()
+            }
             Task::Wire => return Ok(serde_json::to_string(&self.machine.traffic())?),
             Task::Wake(_) | Task::Release | Task::Close | Task::Remove => return Ok(NOTHING.into()),
         };
@@ -339,7 +348,7 @@ impl Actor {
         let removal = self.removal.take();
         if let Some(command) = &removal {
             let _ = std::fs::remove_file(crate::machine::traffic_file(&self.hub.home, id));
-            let _ = std::fs::remove_file(self.hub.transcript_file(id));
+            let _ = std::fs::remove_dir_all(self.hub.thread_dir(id));
             let event = Event::ThreadRemoved { id: id.clone() };
             self.hub.record(HOME_STREAM, segue_model::Actor::User, event, Some((command, NOTHING)))?;
         }

@@ -44,7 +44,7 @@ impl Hub {
     }
 
     pub(crate) fn transcript_file(&self, thread: &str) -> PathBuf {
-        self.home.data_dir().join("transcripts").join(format!("{thread}.md"))
+        self.thread_dir(thread).join("transcript.md")
     }
 
     /// Writes the transcript in the background, while the agent reads its brief. A brief stands without it.
@@ -57,7 +57,7 @@ impl Hub {
                 let _ = std::fs::remove_file(&draft);
             }
             if matches!(hub.store.thread(&thread.id), Ok(None)) {
-                let _ = std::fs::remove_file(&file);
+                let _ = std::fs::remove_dir_all(hub.thread_dir(&thread.id));
             }
         });
     }

@@ -67,6 +67,10 @@ impl Hub {
     /// Has the agent copy its session, if it can and the session knows just what the thread does. Otherwise the fork's
     /// first prompt goes with a brief.
     async fn fork_session(self: &Arc<Self>, source: &ThreadInfo, caller: &Caller) -> Option<Event> {
+        // Outside its sandbox, an agent would run the hooks that it had written inside.
+        if source.settings.enforcement.is_confined() {
+            return None;
+        }
         let (agent, config) = (source.working.as_ref()?, self.config_in(&source.settings.root).ok()?.0);
         let previous =
             source.session_on(agent).filter(|session| session.knows == source.legs && source.running.is_none())?;

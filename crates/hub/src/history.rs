@@ -133,6 +133,10 @@ impl History {
         if !in_order {
             return Err(Error::usage(format!("the events of turn {number} are out of order")));
         }
+        let mut event = event;
+        if let Event::TurnEnded(ending) = &mut event {
+            ending.unseen = false;
+        }
         self.write(&(self.time, actor, turn, true, serde_json::to_string(&event)?))
     }
 

@@ -13,8 +13,11 @@ mod history;
 mod links;
 mod machine;
 mod names;
+mod peers;
+mod policies;
 mod queries;
 mod registry;
+mod sandbox;
 mod settings;
 mod snapshots;
 mod spans;
@@ -28,6 +31,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use actor::Task;
+pub use peers::Peer;
 use registry::Registry;
 use segue_config::Config;
 use segue_model::{Actor, Command, Drafts, Error, ErrorKind, Event, HOME_STREAM, Home, Millis, Request, Result};
@@ -71,8 +75,9 @@ impl Hub {
     }
 
     /// Carries out a command, unless it was carried out before, and returns its reply as JSON.
-    pub async fn execute(self: &Arc<Self>, request: Request) -> Result<String> {
+    pub async fn execute(self: &Arc<Self>, request: Request, peer: &Peer) -> Result<String> {
         let Request { id, command } = request;
+        peer.may_send(&command)?;
         if id.is_empty() || id.len() > MAX_COMMAND_ID_BYTES {
             return Err(Error::usage(format!("a command's id has 1 to {MAX_COMMAND_ID_BYTES} bytes")));
         }
@@ -80,15 +85,23 @@ impl Hub {
             return Ok(reply);
         }
         let (thread, task) = match command {
-            Command::Prompt(prompt) => self.place_prompt(&id, *prompt)?,
+            Command::Prompt(prompt) => self.place_prompt(&id, *prompt, peer)?,
             Command::Wake { thread, turn: Some(turn), .. } if self.turn(&thread, turn)?.last.is_some() => {
                 return Ok(NOTHING.into());
             }
             Command::Wake { thread, env, .. } => (thread, Task::Wake(env)),
             Command::Cancel { thread, turn } => (thread, Task::Cancel(turn)),
-            Command::Queue { thread, change } => (thread, Task::Queue(change)),
+            Command::Queue { thread, change } => {
+                if matches!(change, Some(segue_model::QueueChange::Edit { .. })) {
+                    let target = self.existing(&thread)?;
+                    self.check_delegation(peer, Some(&target), &target.settings)?;
+                }
+                (thread, Task::Queue(change))
+            }
+            Command::Seen { thread, turns } => return self.mark_seen(&thread, turns, peer),
+            Command::Policy { under, question } => return self.question_policy(id, *under, question).await,
             Command::Close { thread } => (thread, Task::Close),
-            Command::Warm(prompt) => self.place_warming(*prompt)?,
+            Command::Warm(prompt) => self.place_warming(*prompt, peer)?,
             Command::Remove { thread, env } => {
                 let (hub, roots) = (self.clone(), self.snapshot_roots(&self.existing(&thread)?)?);
                 let reply = self.tell(&thread, id, Task::Remove).await?;
@@ -119,7 +132,10 @@ impl Hub {
                 return self.aside(move |hub| hub.import(&id, &file, name, &caller)).await;
             }
             Command::BundledPatch { file } => return self.aside(move |hub| hub.bundled_patch(&file)).await,
-            Command::Answer { ask, answer } => (self.ask(&ask)?.thread, Task::Answer(ask, answer)),
+            Command::Answer { ask, answer } => {
+                let by = if let Peer::User { uid } = peer { format!("the user with id {uid}") } else { String::new() };
+                (self.ask(&ask)?.thread, Task::Answer(ask, answer, by))
+            }
             Command::Wire { thread } => (thread, Task::Wire),
             Command::AddAgent(agent) => return self.add_agent(&id, *agent),
             Command::Probe { agents, caller, refresh } => {
@@ -186,17 +202,24 @@ impl Hub {
 
     fn trust(&self, id: &str, cwd: &std::path::Path, revoke: bool) -> Result<String> {
         let file = segue_config::project_file(&segue_repo::locate(&settings::directory(cwd)?).root);
-        let digest = match revoke {
-            true => None,
-            false => Some(
-                Config::load_project(&file)?
-                    .ok_or_else(|| Error::usage(format!("there is no {} to trust", file.display())))?
-                    .1,
-            ),
-        };
-        let reply = serde_json::to_string(&file)?;
+        let missing = || Error::usage(format!("there is no {} to trust", file.display()));
+        let (project, digest) =
+            (!revoke).then(|| Config::load_project(&file)?.ok_or_else(missing)).transpose()?.unzip();
+        let grants = project.map(|project| project.grants(segue_model::Allow::Read)).unwrap_or_default();
+        let reply = serde_json::to_string(&segue_model::Trusted { file: file.clone(), grants })?;
         self.record(HOME_STREAM, Actor::User, Event::ProjectTrusted { file, digest }, Some((id, &reply)))?;
+        self.reconsider();
         Ok(reply)
+    }
+
+    /// An agent's looking at a turn is not the user's.
+    fn mark_seen(&self, thread: &str, mut turns: Vec<u32>, peer: &Peer) -> Result<String> {
+        let unseen = self.store.unseen()?;
+        turns.retain(|turn| unseen.iter().any(|row| row.thread == thread && row.turn == *turn));
+        if !turns.is_empty() && matches!(peer, Peer::User { .. }) {
+            self.record(thread, Actor::User, Event::Seen { turns }, None)?;
+        }
+        Ok(NOTHING.into())
     }
 
     /// Keeps the daemon from leaving for as long as it is held.
@@ -212,6 +235,7 @@ impl Hub {
     fn configure(&self, id: &str, key: &str, change: impl FnOnce(&std::path::Path) -> Result<()>) -> Result<String> {
         let _alone = lock(&self.naming);
         change(&self.home.config_file)?;
+        self.reconsider();
         self.record(HOME_STREAM, Actor::User, Event::ConfigChanged { key: key.into() }, Some((id, NOTHING)))?;
         Ok(NOTHING.into())
     }

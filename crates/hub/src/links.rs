@@ -172,7 +172,10 @@ impl Links {
             state.agent.as_ref().and_then(|agent| Some((agent, self.links.get_mut(&agent.process.keeper)?)))
         {
             // Two processes of one agent must not hold its session at once.
-            let start = link.start(&agent.process, Streams::Dialogue, &machine.envs, state.leaving.is_empty());
+            let mut start = link.start(&agent.process, Streams::Dialogue, &machine.envs, state.leaving.is_empty());
+            if let (Some(Order::Start(launch)), Some(bounds)) = (&mut start, &agent.bounds) {
+                launch.command = bounds.around(&self.hub.binary(), &launch.command);
+            }
             let orders = start
                 .into_iter()
                 .chain(link.writes(&agent.outbox, machine.envs.get(&agent.process.env)))
@@ -267,11 +270,14 @@ impl Hub {
         Address { dir: self.home.run_dir(), id: id.to_owned() }
     }
 
+    /// After an upgrade the file may be gone, while Linux still has the binary that is running.
+    pub(crate) fn binary(&self) -> std::path::PathBuf {
+        Some(self.binary.clone()).filter(|binary| binary.exists()).unwrap_or("/proc/self/exe".into())
+    }
+
     pub(crate) async fn spawn_keeper(&self, address: &Address) -> std::io::Result<(Orders, Reports)> {
-        // After an upgrade the file may be gone, while Linux still has the binary that is running.
-        let binary = Some(self.binary.as_path()).filter(|binary| binary.exists()).unwrap_or("/proc/self/exe".as_ref());
         let revive = [[self.home.newest_binary().into(), segue_model::REVIVE_SUBCOMMAND.into()], self.home.to_args()];
-        segue_keeper::spawn(tokio::process::Command::new(binary), address, &revive.concat()).await
+        segue_keeper::spawn(tokio::process::Command::new(self.binary()), address, &revive.concat()).await
     }
 }
 

@@ -5,6 +5,8 @@ mod agent;
 mod asks;
 mod callbacks;
 mod handoff;
+mod inbox;
+mod judging;
 mod lending;
 mod placing;
 mod queue;
@@ -58,6 +60,9 @@ pub struct Machine {
     lessons: Vec<Lesson>,
     /// A turn that has ended since the last commit.
     ended: Option<u32>,
+    rulebook: Option<judging::Rulebook>,
+    /// Asks that are to be announced once they are committed.
+    announced: Vec<segue_model::Ask>,
     /// An agent that is to be started ahead of its prompt.
     warming: Option<placing::Order>,
     /// What it would take from another thread, if one has it idle.
@@ -103,6 +108,8 @@ impl Machine {
             halted: false,
             fresh_prompt: None,
             ended: None,
+            rulebook: None,
+            announced: vec![],
             warming: None,
             wish: None,
             has_wished: false,
@@ -121,7 +128,7 @@ impl Machine {
     fn write_off(&mut self) -> Result<()> {
         let store = &self.hub.store;
         for open in store.asks()?.into_iter().filter(|open| open.thread == self.thread.id) {
-            self.drafts.push(segue_model::Actor::Segue, Event::AskClosed { id: open.ask.id, option: None });
+            self.drafts.push(segue_model::Actor::Segue, Event::AskClosed { id: open.ask.id, option: None, by: None });
         }
         for turn in 1..=self.thread.turns {
             if store.turn(&self.thread.id, turn)?.is_some_and(|turn| turn.last.is_none()) {
@@ -147,6 +154,7 @@ impl Machine {
         for (turn, trace, env) in self.traced.drain(..) {
             crate::spans::export(&self.hub, self.thread.id.clone(), turn, trace, env);
         }
+        self.announce();
         let needed: Vec<_> = self.state.env_keys().collect();
         self.envs.retain(|key, _| needed.contains(key));
     }

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use segue_config::Config;
-use segue_model::{Error, Hit, OpenAsk, Result, SearchQuery, Setting, ThreadInfo, ThreadQuery, ThreadRef, TurnInfo};
+use segue_model::{
+    Error, Hit, InboxRow, OpenAsk, Result, SearchQuery, Setting, ThreadInfo, ThreadQuery, ThreadRef, TurnInfo,
+};
 use segue_store::{Follower, Page, ThreadFilter};
 
 use crate::Hub;
@@ -63,8 +65,10 @@ impl Hub {
         self.store.turn(thread, turn)?.ok_or_else(|| Error::not_found(format!("thread {thread} has no turn {turn}")))
     }
 
-    pub fn asks(&self) -> Result<Vec<OpenAsk>> {
-        self.store.asks()
+    /// The asks, and then the turns. Of each, the oldest come first.
+    pub fn inbox(&self) -> Result<Vec<InboxRow>> {
+        let asks = self.store.asks()?.into_iter().map(|ask| InboxRow::Ask(ask.into()));
+        Ok(asks.chain(self.store.unseen()?.into_iter().map(InboxRow::Turn)).collect())
     }
 
     pub(crate) fn ask(&self, id: &str) -> Result<OpenAsk> {

@@ -23,6 +23,7 @@ struct Inner {
     inboxes: HashMap<String, mpsc::Sender<Message>>,
     /// Threads whose agent is alive with nothing to do, longest first.
     idle: Vec<(String, Option<Offer>)>,
+    edition: u64,
 }
 
 impl Inner {
@@ -75,6 +76,21 @@ impl Hub {
         for inbox in &inboxes {
             inbox.closed().await;
         }
+    }
+
+    /// A number that changes whenever a command has changed some rule.
+    pub(crate) fn edition(&self) -> u64 {
+        lock(&self.registry.0).edition
+    }
+
+    pub(crate) fn next_edition(&self) {
+        lock(&self.registry.0).edition += 1;
+    }
+
+    /// Has every thread judge its open asks anew.
+    pub(crate) fn reconsider(&self) {
+        self.next_edition();
+        lock(&self.registry.0).inboxes.values().for_each(|inbox| drop(inbox.try_send(Message::Reconsider)));
     }
 
     /// Lets a task end, unless a message has come for it.

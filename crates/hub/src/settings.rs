@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use segue_agents::{Agent, Catalog};
 use segue_config::{Config, McpServer};
 use segue_model::{
-    Accepted, Actor, Choices, Environment, Error, Event, MAX_PROMPT_BYTES, Prompt, Result, Settings, Target, ThreadInfo,
+    Accepted, Actor, Choices, Environment, Error, ErrorKind, Event, MAX_PROMPT_BYTES, Prompt, Result, Settings, Target,
+    ThreadInfo,
 };
 use segue_repo::Location;
 use segue_store::ThreadFilter;
@@ -14,7 +15,7 @@ use segue_store::ThreadFilter;
 use crate::actor::Task;
 use crate::machine::{SPARE, Submission};
 use crate::names::check_name;
-use crate::{Hub, lock};
+use crate::{Hub, Peer, lock};
 
 const MAX_SYSTEM_BYTES: usize = 256 << 10;
 const MAX_META_BYTES: usize = 64 << 10;
@@ -22,7 +23,7 @@ const MAX_FALLBACKS: usize = 16;
 
 impl Hub {
     /// Everything that can be wrong with a prompt is found here, before anything is stored.
-    pub(crate) fn place_prompt(&self, command: &str, prompt: Prompt) -> Result<(String, Task)> {
+    pub(crate) fn place_prompt(&self, command: &str, prompt: Prompt, peer: &Peer) -> Result<(String, Task)> {
         if let Some(reply) = self.store.reply(command)? {
             return Ok((serde_json::from_str::<Accepted>(&reply)?.thread, Task::Wake(prompt.env)));
         }
@@ -31,19 +32,36 @@ impl Hub {
         // A repeat of a command that was cut short after making its thread must not make another.
         let creation = format!("{command}\nthread");
         let (thread, submission) = self.submission(prompt, self.store.reply(&creation)?)?;
-        let thread = thread.map_or_else(|| self.create_thread(&creation, &submission), Ok)?;
+        self.check_delegation(peer, thread.as_ref(), &submission.settings)?;
+        let thread = thread.map(|thread| thread.id).map_or_else(|| self.create_thread(&creation, &submission), Ok)?;
         Ok((thread, Task::Prompt(submission.into())))
     }
 
     /// The agent for a thread that does not exist yet starts as a spare.
-    pub(crate) fn place_warming(&self, prompt: Prompt) -> Result<(String, Task)> {
+    pub(crate) fn place_warming(&self, prompt: Prompt, peer: &Peer) -> Result<(String, Task)> {
         let (thread, submission) = self.submission(prompt, None)?;
+        self.check_delegation(peer, thread.as_ref(), &submission.settings)?;
+        let thread = thread.map(|thread| thread.id);
         let (cwd, env) = (&submission.settings.cwd, segue_agents::fingerprint(&submission.prompt.env));
         Ok((thread.unwrap_or_else(|| format!("{SPARE}{env}{}", cwd.display())), Task::Warm(submission.into())))
     }
 
+    /// The settings that a prompt would have. For a new thread, no agent need be installed.
+    pub(crate) fn would_run_with(&self, prompt: Prompt) -> Result<(Option<ThreadInfo>, Settings)> {
+        match self.submission(prompt.clone(), None) {
+            Err(error) if error.kind == ErrorKind::NotFound && prompt.target == Target::New => {
+                let first = self.first_settings(None, &prompt.cwd, &prompt.env)?;
+                let (allow, allow_commands) =
+                    (prompt.allow.unwrap_or(first.allow), prompt.allow_commands.unwrap_or_default());
+                Ok((None, Settings { agent: prompt.agent.unwrap_or_default(), allow, allow_commands, ..first }))
+            }
+            Ok((None, _)) if prompt.target != Target::New => Err(Error::not_found("there is no such thread here")),
+            found => found.map(|(thread, submission)| (thread, submission.settings)),
+        }
+    }
+
     /// What a prompt runs with, and its thread unless that is still to be made.
-    fn submission(&self, prompt: Prompt, made: Option<String>) -> Result<(Option<String>, Submission)> {
+    fn submission(&self, prompt: Prompt, made: Option<String>) -> Result<(Option<ThreadInfo>, Submission)> {
         let here = directory(&prompt.cwd)?;
         let Location { root, project } = segue_repo::locate(&here);
         let thread = match (&prompt.target, made) {
@@ -67,7 +85,7 @@ impl Hub {
         let (chain, left_out) = self.chain(&prompt, &settings, &config)?;
         let untrusted = untrusted.filter(|_| thread.is_none());
         let limits = config.limits;
-        Ok((thread.map(|thread| thread.id), Submission { prompt, settings, chain, left_out, limits, untrusted }))
+        Ok((thread, Submission { prompt, settings, chain, left_out, limits, untrusted }))
     }
 
     /// What a thread that comes from elsewhere works with. It needs no agent until it is prompted.
@@ -77,7 +95,10 @@ impl Hub {
         let (config, _) = self.config_in(&root)?;
         let agent = self.with_catalog(&config, env, &cwd, |catalog| self.choose_agent(agent, None, catalog));
         let allow = config.defaults.allow.unwrap_or_default();
-        let settings = agent.map_or(Settings { allow, ..Settings::default() }, |agent| defaults(&config, &agent));
+        let settings = agent
+            .map_or(Settings { allow, sandbox: config.defaults.sandbox, ..Settings::default() }, |agent| {
+                defaults(&config, &agent)
+            });
         Ok(Settings { cwd, root, ..settings })
     }
 
@@ -96,7 +117,10 @@ impl Hub {
         let kept = thread.map_or_else(|| defaults(config, &agent), |thread| thread.settings.clone());
         let same_agent = kept.agent == agent.name;
         let allow = prompt.allow.unwrap_or(kept.allow);
-        agent.check_level(allow)?;
+        for pattern in prompt.allow_commands.iter().flatten() {
+            segue_policy::check(&crate::policies::command_rule(pattern))
+                .map_err(|why| Error::usage(format!("--allow-command: {why}")))?;
+        }
         let choices = if same_agent { kept.choices } else { kept.choices.portable() };
         let pinned = thread
             .and_then(|thread| thread.session_on(&agent.name))
@@ -123,9 +147,13 @@ impl Hub {
             remote_cwd: prompt.remote_cwd.clone().or(kept.remote_cwd.filter(|_| same_agent)).or(agent.remote_cwd(&cwd)),
             cwd: pinned.map_or(cwd, |session| session.cwd.clone()),
             fallback: prompt.fallback.clone().unwrap_or(kept.fallback),
+            allow_commands: prompt.allow_commands.clone().unwrap_or(kept.allow_commands),
+            sandbox: prompt.sandbox.or(kept.sandbox),
+            enforcement: kept.enforcement,
             root,
             agent: agent.name.clone(),
         };
+        let settings = Settings { enforcement: enforcement(&agent, &settings)?, ..settings };
         agent.environment(&prompt.env, &mcp_servers(config, &settings)?, &settings.cwd)?;
         Ok(settings)
     }
@@ -144,14 +172,14 @@ impl Hub {
             let (name, model) = with_model(written.trim());
             let agent = self.with_catalog(config, &prompt.env, &first.cwd, |catalog| catalog.installed(name));
             let usable = agent.and_then(|agent| {
-                agent.check_level(first.allow)?;
-                agent.environment(&prompt.env, &mcp_servers(config, first)?, &first.cwd).map(|_| agent)
+                let enforcement = enforcement(&agent, first)?;
+                agent.environment(&prompt.env, &mcp_servers(config, first)?, &first.cwd).map(|_| (agent, enforcement))
             });
             match usable {
                 Err(error) if prompt.fallback.is_some() => return Err(error),
                 Err(error) => left_out.push(format!("The fallback {written} is left out: {}.", error.message)),
-                Ok(agent) if agent.name == first.agent && model.is_none() => {}
-                Ok(agent) => {
+                Ok((agent, _)) if agent.name == first.agent && model.is_none() => {}
+                Ok((agent, enforcement)) => {
                     let choices = first
                         .choices
                         .portable()
@@ -160,6 +188,7 @@ impl Hub {
                         remote_cwd: agent.remote_cwd(&first.cwd),
                         agent: agent.name,
                         choices,
+                        enforcement,
                         ..first.clone()
                     };
                     if chain.iter().all(|known| known.runner() != settings.runner()) {
@@ -235,8 +264,14 @@ fn defaults(config: &Config, agent: &Agent) -> Settings {
         allow: config.defaults.allow.unwrap_or_default(),
         choices,
         fallback: config.defaults.fallback.clone().unwrap_or_default(),
+        sandbox: config.defaults.sandbox,
         ..Settings::default()
     }
+}
+
+fn enforcement(agent: &Agent, settings: &Settings) -> Result<segue_model::Enforcement> {
+    let enforcement = agent.enforcement(settings)?;
+    enforcement.is_confined().then(crate::sandbox::check).transpose().map(|_| enforcement)
 }
 
 /// The role and then `--system`, if the prompt has either.

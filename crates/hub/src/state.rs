@@ -7,11 +7,12 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use segue_acp::RequestId;
-use segue_agents::{Attempt, Intent, Session};
+use segue_agents::{Attempt, Session};
 use segue_config::Limits;
 use segue_keeper::Exit;
 use segue_model::{Ask, Ending, Millis, OnAsk, Settings};
 use segue_repo::Toolchain;
+use segue_sandbox::Bounds;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -42,6 +43,7 @@ pub struct Job {
     pub chain: Vec<Settings>,
     pub wait_for_reset: bool,
     pub on_ask: OnAsk,
+    pub detached: bool,
     pub timeout: Option<u64>,
     pub env: EnvKey,
     pub meta: serde_json::Map<String, serde_json::Value>,
@@ -178,6 +180,8 @@ pub struct LiveAgent {
     pub process: Process,
     pub outbox: Outbox,
     pub setup: String,
+    /// The sandbox of the agent and its terminals.
+    pub bounds: Option<Bounds>,
     /// Those of its latest turn, which also govern what it does between turns.
     pub settings: Settings,
     pub on_ask: OnAsk,
@@ -206,15 +210,34 @@ pub struct Pending {
     pub request: RequestId,
     pub ask: Ask,
     pub deed: Deed,
+    /// When the user is to be told of it, unless they have been.
+    pub announce_at: Option<Millis>,
+}
+
+impl Pending {
+    pub fn new(request: RequestId, ask: Ask, deed: Deed) -> Self {
+        Self { request, ask, deed, announce_at: None }
+    }
+
+    /// When something next happens to it by itself.
+    pub fn due(&self) -> Option<Millis> {
+        [self.announce_at, self.ask.allows_at, self.ask.rejects_at].into_iter().flatten().min()
+    }
 }
 
 /// What a yes sets off.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Deed {
     /// The agent acts by itself.
-    Permit(Intent),
+    Permit,
     /// The agent is told what was filled in.
     Elicit(Option<serde_json::Value>),
+    Read {
+        root: PathBuf,
+        path: PathBuf,
+        line: Option<usize>,
+        limit: Option<usize>,
+    },
     Write(FileWrite),
     Run(Box<TerminalPlan>),
 }

@@ -3,6 +3,7 @@
 //! It retains output until the daemon confirms it, and takes each numbered write once. It knows nothing of what the
 //! bytes mean.
 
+mod ancestry;
 mod child;
 mod link;
 mod protocol;
@@ -12,6 +13,7 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
+pub use ancestry::keepers_above;
 pub use link::{Orders, Reports, connect, spawn};
 pub use protocol::{Exit, Launch, Order, Report, Streams};
 pub use serve::main;

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::Millis;
+use crate::{Action, Millis, Outcome, Rule, Scope};
 
 /// Something that an agent wants to do, as a person needs to see it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -8,21 +8,30 @@ use crate::Millis;
 pub struct Ask {
     pub id: String,
     pub title: String,
+    pub action: Action,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_call_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub paths: Vec<String>,
+    /// Where the command runs, if the agent says, and the variables that it is given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<String>,
+    /// An MCP tool, as `server/tool`, or as one word where the agent does not show which part is which.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    /// What it would fetch.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub urls: Vec<String>,
     /// The change, as a unified diff.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch: Option<String>,
     /// What else the agent says about it, such as a plan or a tool's arguments.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
-    /// Set when the options are real alternatives rather than yes and no. No rule answers a question.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub question: bool,
     /// The JSON schema of a form to fill in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub form: Option<serde_json::Value>,
@@ -30,6 +39,17 @@ pub struct Ask {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     pub options: Vec<AskOption>,
+    /// Why the policy asks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+    /// The rules that an "always" would save.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub always: Vec<Rule>,
+    /// When it is allowed, or rejected, unless someone has answered.
+    #[serde(skip_serializing_if = "Option::is_none", with = "crate::rfc3339::optional")]
+    pub allows_at: Option<Millis>,
+    #[serde(skip_serializing_if = "Option::is_none", with = "crate::rfc3339::optional")]
+    pub rejects_at: Option<Millis>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -65,7 +85,11 @@ impl OptionKind {
 #[serde(rename_all = "snake_case")]
 pub enum Answer {
     Approve,
+    /// Approves, and saves the ask's rules.
+    Always(Scope),
     Deny,
+    /// Denies, with a message for the agent.
+    DenyWith(String),
     /// One of the agent's options: its id, its name, or its number counting from 1.
     Option(String),
     /// A form's fields, as JSON or as a person types them.
@@ -80,6 +104,10 @@ impl Ask {
             options: vec![option(yes, OptionKind::AllowOnce), option(no, OptionKind::RejectOnce)],
             ..Self::default()
         }
+    }
+
+    pub fn is_question(&self) -> bool {
+        self.action == Action::Question
     }
 
     /// The option that says yes this once, unless there is more than one way to say it.
@@ -102,11 +130,32 @@ impl Ask {
 
     /// The one line that best says what would happen.
     pub fn subject(&self) -> &str {
-        self.command.as_deref().unwrap_or(&self.title)
+        self.command.as_deref().filter(|_| self.tool.is_none()).or(self.tool.as_deref()).unwrap_or(&self.title)
     }
 }
 
-/// A row of the inbox.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum InboxRow {
+    Ask(Box<OpenAsk>),
+    Turn(UnseenTurn),
+}
+
+/// A turn that ended in the background, at which nobody has looked.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct UnseenTurn {
+    /// `THREAD:TURN`.
+    pub id: String,
+    pub thread: String,
+    pub turn: u32,
+    pub agent: String,
+    pub title: String,
+    pub outcome: Outcome,
+    pub detail: Option<String>,
+    #[serde(with = "crate::rfc3339")]
+    pub time: Millis,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct OpenAsk {
     #[serde(flatten)]

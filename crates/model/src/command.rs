@@ -108,6 +108,16 @@ pub enum Command {
         ask: String,
         answer: Answer,
     },
+    /// Takes turns of a thread out of the inbox.
+    Seen {
+        thread: String,
+        turns: Vec<u32>,
+    },
+    /// Looks at the policy that a prompt would run under, or takes a rule out of it.
+    Policy {
+        under: Box<Prompt>,
+        question: PolicyQuestion,
+    },
     AddAgent(Box<NewAgent>),
     /// Tries agents, or all that are installed, as far as a new session. Replies with a [`crate::Checkup`] of each.
     /// With `refresh`, it replies at once with none, and tries only those whose answers are old.
@@ -127,7 +137,7 @@ pub enum Command {
     Wire {
         thread: String,
     },
-    /// Trusts the configuration of the project at `cwd` as it is now, or stops to. Replies with the file's path.
+    /// Trusts the configuration of the project at `cwd` as it is now, or stops to. Replies with [`Trusted`].
     Trust {
         cwd: PathBuf,
         #[serde(default)]
@@ -160,6 +170,9 @@ pub struct Prompt {
     pub add_dirs: Vec<PathBuf>,
     pub agent: Option<String>,
     pub allow: Option<Allow>,
+    /// The empty list takes the thread's away.
+    pub allow_commands: Option<Vec<String>>,
+    pub sandbox: Option<bool>,
     #[serde(flatten)]
     pub choices: Choices,
     /// Instructions. The empty string takes the thread's away.
@@ -175,6 +188,8 @@ pub struct Prompt {
     /// The prompt is for the turn that is running, if one is.
     pub steer: bool,
     pub on_ask: OnAsk,
+    /// Nobody will follow the turn, so its end goes to the inbox.
+    pub detached: bool,
     pub timeout_ms: Option<u64>,
     pub env: Environment,
 }
@@ -221,10 +236,30 @@ pub enum QueueChange {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum PolicyQuestion {
+    /// Replies with [`crate::PolicyInfo`].
+    List,
+    /// Replies with an [`crate::Explanation`].
+    Explain { ask: Box<crate::Ask> },
+    /// Adds the rules of a file, and replies with a [`crate::Retrial`] of each of the project's latest asks.
+    Try { file: PathBuf },
+    /// By its place in the list, from 1. Replies with the rule.
+    Remove { number: usize },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct QueuedPrompt {
     pub turn: u32,
     pub agent: String,
     pub text: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Trusted {
+    pub file: PathBuf,
+    /// What in it needs trust.
+    pub grants: Vec<String>,
 }
 
 /// Where a command comes from.
@@ -257,6 +292,9 @@ impl Environment {
 
     /// So do a session's MCP servers, as JSON, since they hold secrets too.
     pub const MCP_SERVERS: &str = "SEGUE_MCP_SERVERS";
+
+    /// Inside a sandbox, the only socket of Segue's that can be reached.
+    pub const SOCKET: &str = "SEGUE_SOCKET";
 
     pub fn umask(&self) -> Option<u16> {
         u16::from_str_radix(self.get(Self::UMASK)?, 8).ok()

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Answers, Ask, AskOption, Choices, Ending, Millis, OnAsk, Origin, Settings, Snapshot};
+use crate::{Answers, Ask, AskOption, Choices, Ending, Millis, OnAsk, Origin, Rule, Scope, Settings, Snapshot};
 
 /// The stream of events that belong to no thread.
 pub const HOME_STREAM: &str = "home";
@@ -169,12 +169,25 @@ pub enum Event {
         digest: String,
     },
     AskOpened {
-        ask: Ask,
+        ask: Box<Ask>,
     },
-    /// The answer to an ask. Without an option, the ask was withdrawn.
+    /// The answer to an ask. Without an option, the ask was withdrawn. `by` names the person, or the rule.
     AskClosed {
         id: String,
         option: Option<AskOption>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
+    },
+    RulesSaved {
+        rules: Vec<Rule>,
+        scope: Scope,
+    },
+    RuleRemoved {
+        rule: Box<Rule>,
+    },
+    /// The user has looked at these turns, which leave the inbox.
+    Seen {
+        turns: Vec<u32>,
     },
     /// A request that a rule answered at once.
     Decision {
@@ -290,6 +303,8 @@ pub enum Topic {
     Background,
     /// About what `diff` and `undo` will see.
     Files,
+    /// A rule that cannot be enforced on this agent.
+    Policy,
     #[serde(other)]
     Other,
 }

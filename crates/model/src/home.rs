@@ -47,6 +47,11 @@ impl Home {
         self.run_dir().join("daemon.sock")
     }
 
+    /// The socket for sandboxed agents. It has a directory of its own, so that a sandbox can be given just that.
+    pub fn session_socket(&self) -> PathBuf {
+        self.run_dir().join("own/sock")
+    }
+
     /// Held by the daemon for as long as it lives.
     pub fn daemon_lock(&self) -> PathBuf {
         self.run_dir().join("daemon.lock")

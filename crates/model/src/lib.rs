@@ -14,15 +14,17 @@ mod home;
 pub mod markdown;
 pub mod media;
 mod outcome;
+mod rule;
 mod story;
 mod thread;
 pub mod transcript;
 
 pub use agent::{AgentRow, Answers, Availability, Capabilities, Checkup, CheckupStep, Login, ModelRow, findings};
-pub use ask::{Answer, Ask, AskOption, OpenAsk, OptionKind};
+pub use ask::{Answer, Ask, AskOption, InboxRow, OpenAsk, OptionKind, UnseenTurn};
 pub use command::{
     Accepted, Build, Caller, Cancelled, Command, DaemonStatus, Environment, EventQuery, MAX_PROMPT_BYTES, NewAgent,
-    OnAsk, Prompt, QueueChange, QueuedPrompt, Request, Setting, Target, ThreadQuery, ThreadRef, Warmed,
+    OnAsk, PolicyQuestion, Prompt, QueueChange, QueuedPrompt, Request, Setting, Target, ThreadQuery, ThreadRef,
+    Trusted, Warmed,
 };
 pub use draft::{Draft, Drafts};
 pub use error::{Error, ErrorKind, Result};
@@ -31,8 +33,9 @@ pub use files::{Diff, FileChange, Others, Snapshot, Undid, Undo};
 pub use history::{BundledPatch, Caveats, Exported, Hit, Imported, Origin, OwnSession, OwnSessions, SearchQuery};
 pub use home::{DAEMON_SUBCOMMAND, Home, REVIVE_SUBCOMMAND};
 pub use outcome::{Ending, Outcome, Usage};
+pub use rule::{Action, Effect, Explanation, Finding, PolicyInfo, Retrial, Rule, Scope, Source, StatedRule};
 pub use story::Story;
-pub use thread::{Allow, Choices, SessionRef, Settings, Status, ThreadInfo, TurnInfo, title_of};
+pub use thread::{Allow, Choices, Enforcement, SessionRef, Settings, Status, ThreadInfo, TurnInfo, title_of};
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = u64;
@@ -65,6 +68,15 @@ pub fn parse_duration(text: &str) -> Result<u64, String> {
     let duration = humantime::parse_duration(&format!("{text}{unit}"));
     let duration = duration.map_err(|_| format!("`{text}` is not a duration such as 30s, 10m or 2h"))?;
     Ok(duration.as_millis().min(LONGEST_DURATION.into()) as u64)
+}
+
+/// The same for a string or a number in a file.
+pub fn duration_in(value: &serde_json::Value) -> Result<u64, String> {
+    parse_duration(&value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+}
+
+pub fn format_duration(millis: u64) -> String {
+    humantime::format_duration(std::time::Duration::from_millis(millis)).to_string()
 }
 
 /// RFC 3339 in UTC, the form that times take in JSON.

@@ -63,6 +63,9 @@ pub struct Ending {
     /// The agent's session may lack this turn, or the brief that went with it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unheard: bool,
+    /// It ended in the background, and so went to the inbox.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unseen: bool,
     /// When the limit lifts, if the agent said.
     #[serde(default, skip_serializing_if = "Option::is_none", with = "crate::rfc3339::optional")]
     pub resets: Option<crate::Millis>,
@@ -85,6 +88,7 @@ impl Ending {
             stderr: None,
             misuse: false,
             unheard: false,
+            unseen: false,
             resets: None,
             duration_ms: 0,
             usage: None,

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Ending, Event, Millis, Opening, Origin, Outcome, Snapshot};
+use crate::{Ending, Event, Millis, Opening, Origin, Outcome, Rule, Snapshot};
 
 const TITLE_BYTES: usize = 120;
 
@@ -69,6 +69,43 @@ pub struct Settings {
     /// Agents to move on to after a limit, a sign-in failure or a crash.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fallback: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow_commands: Vec<String>,
+    /// The user's choice. Without one, only an agent that never asks is confined.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<bool>,
+    pub enforcement: Enforcement,
+}
+
+/// What holds an agent to the policy.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Enforcement {
+    /// Only that the agent asks.
+    #[default]
+    Asking,
+    /// The system holds the outer boundary, and the finer rules hold as far as the agent asks.
+    Sandbox,
+    /// The system holds the outer boundary, and the agent never asks.
+    SandboxOnly,
+    Nothing,
+}
+
+impl Enforcement {
+    pub fn is_confined(self) -> bool {
+        matches!(self, Self::Sandbox | Self::SandboxOnly)
+    }
+}
+
+impl std::fmt::Display for Enforcement {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Asking => "as far as it asks",
+            Self::Sandbox => "in a sandbox",
+            Self::SandboxOnly => "in a sandbox, with no finer rules",
+            Self::Nothing => "with nothing enforced",
+        })
+    }
 }
 
 impl Settings {
@@ -179,6 +216,9 @@ pub struct ThreadInfo {
     /// The agent of the latest leg, which may be a fallback.
     pub working: Option<String>,
     pub asks: u32,
+    /// Those that an "always" saved for this thread.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<Rule>,
     pub closed: bool,
     /// Each agent's latest session, with the one that was opened last at the end.
     pub sessions: Vec<SessionRef>,
@@ -280,6 +320,8 @@ impl ThreadInfo {
                     self.accepted = choices.clone();
                 }
             }
+            Event::RulesSaved { rules, scope: crate::Scope::Thread } => self.rules.extend(rules.iter().cloned()),
+            Event::RuleRemoved { rule } => self.rules.retain(|kept| kept != &**rule),
             Event::AskOpened { .. } => self.asks += 1,
             Event::AskClosed { .. } => self.asks = self.asks.saturating_sub(1),
             Event::ThreadClosed => self.closed = true,

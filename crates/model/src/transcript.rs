@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value};
 
 use crate::media::describe;
-use crate::{Actor, Ask, AskOption, Ending, Event, Record, Settings, Topic};
+use crate::{Actor, Ask, AskOption, Ending, Event, Record, Scope, Settings, Topic};
 
 /// Calls and terminals that never end are forgotten, oldest first, beyond this many.
 const MAX_OPEN: usize = 512;
@@ -49,11 +49,13 @@ pub enum Entry {
     },
     /// What the choice of a model came to.
     Model(String),
-    Asked(Ask),
+    Asked(Box<Ask>),
     Answered {
         id: String,
         option: Option<AskOption>,
         by: Actor,
+        /// The rule that answered, unless a person did.
+        rule: Option<String>,
     },
     Rejected {
         subject: String,
@@ -199,7 +201,18 @@ impl Fold {
                 return self.written(path.display().to_string(), patch).into_iter().collect();
             }
             Event::AskOpened { ask } => Entry::Asked(ask),
-            Event::AskClosed { id, option } => Entry::Answered { id, option, by: record.actor },
+            Event::AskClosed { id, option, by } => {
+                Entry::Answered { id, option, by: record.actor, rule: by.filter(|_| record.actor == Actor::Rule) }
+            }
+            Event::RulesSaved { rules, scope } => {
+                let rules: Vec<_> = rules.iter().map(ToString::to_string).collect();
+                let whom = match scope {
+                    Scope::Thread => "this thread",
+                    Scope::Project => "this project",
+                    Scope::User => "every project",
+                };
+                Entry::Note { topic: Topic::Other, text: format!("Saved for {whom}: {}.", rules.join("; ")) }
+            }
             Event::Decision { subject, allowed: false, rule, .. } => Entry::Rejected { subject, rule },
             Event::Note { topic, text } => Entry::Note { topic, text },
             Event::TurnEnded(ending) if record.turn == self.turn => return self.end(ending),

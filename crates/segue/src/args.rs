@@ -1,4 +1,5 @@
 mod history;
+pub mod policy;
 mod run;
 
 use std::path::PathBuf;
@@ -38,10 +39,11 @@ Coming and going:
   export    Write a thread to one file, to go on elsewhere or to read
   import    Make a thread of such a file
 
-Asks:
+Asks and rules:
   approve   Say yes to an ask
   deny      Say no to an ask
   answer    Answer a question, or fill in a form
+  policy    List the rules, explain a verdict, or try a draft
 
 Setting up:
   agents    List, add, install, probe and sign in to agents
@@ -86,7 +88,20 @@ pub enum Command {
         json: Json,
     },
     /// List what waits for you
-    Inbox(Json),
+    ///
+    /// That is every ask, and every turn that ended in the background. On a terminal, it goes through them with you.
+    Inbox {
+        /// Only print it, even on a terminal
+        #[arg(long)]
+        list: bool,
+        /// Take the turns that have ended out of it
+        #[arg(long, conflicts_with_all = ["list", "json"])]
+        clear: bool,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// List the rules, explain a verdict, or try a draft against past asks
+    Policy(policy::Policy),
     /// Show what a thread changed in the files, as a patch
     Diff {
         thread: Option<String>,
@@ -185,15 +200,24 @@ pub enum Command {
         #[arg(value_name = "THREAD")]
         threads: Vec<String>,
     },
-    /// Say yes to an ask, this once
+    /// Say yes to an ask
     Approve {
         ask: String,
         /// Choose one of the agent's own options, by number, name or id
         #[arg(long)]
         option: Option<String>,
+        /// Also save the rule that the ask shows, for every agent [default: thread]
+        #[arg(long, value_name = "thread|project|user", num_args = 0..=1, default_missing_value = "thread", conflicts_with = "option", value_parser = scope)]
+        always: Option<segue_model::Scope>,
     },
     /// Say no to an ask
-    Deny { ask: String },
+    Deny {
+        ask: String,
+        /// What to tell the agent
+        message: Vec<String>,
+        #[arg(short = 'm', long = "message", hide = true, conflicts_with = "message")]
+        flagged: Option<String>,
+    },
     /// Answer a question with one of its options, or fill in a form
     Answer {
         ask: String,
@@ -374,6 +398,10 @@ pub enum Daemon {
     Stop,
     /// Replace it, and leave the agents running
     Restart,
+}
+
+fn scope(text: &str) -> Result<segue_model::Scope, &'static str> {
+    serde_json::from_value(text.to_lowercase().into()).map_err(|_| "expected thread, project or user")
 }
 
 pub fn variable(text: &str) -> Result<(String, String), &'static str> {

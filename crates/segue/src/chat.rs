@@ -93,7 +93,7 @@ impl Chat {
                     Typed::End => return Ok(()),
                 },
                 lines = async { if let Some(thread) = &mut self.thread { thread.events.next().await } else { std::future::pending().await } } => {
-                    self.show(&lines?.unwrap_or_default())
+                    self.show(&lines?.unwrap_or_default()).await
                 }
                 () = tokio::time::sleep(FRAME), if busy => Ok(()),
             };
@@ -171,8 +171,8 @@ impl Chat {
         }
     }
 
-    fn show(&mut self, lines: &[u8]) -> Result<()> {
-        let Some(thread) = &mut self.thread else { return Ok(()) };
+    async fn show(&mut self, lines: &[u8]) -> Result<()> {
+        let (Some(thread), mut seen) = (&mut self.thread, vec![]) else { return Ok(()) };
         for (header, line) in
             lines.split_inclusive(|byte| *byte == b'\n').filter_map(|line| Some((Header::peek(line)?, line)))
         {
@@ -195,7 +195,8 @@ impl Chat {
                     Event::TurnStarted { settings } | Event::Continued { settings, .. } => {
                         thread.running = header.turn.map(|turn| (turn, settings))
                     }
-                    Event::TurnEnded(_) => {
+                    Event::TurnEnded(ending) => {
+                        seen.extend(header.turn.filter(|_| ending.unseen));
                         thread.open.retain(|open| Some(*open) != header.turn);
                         thread.running.take_if(|(running, _)| Some(*running) == header.turn);
                     }
@@ -205,7 +206,11 @@ impl Chat {
                 _ => {}
             }
         }
-        Ok(())
+        if seen.is_empty() {
+            Ok(())
+        } else {
+            self.client.command(Command::Seen { thread: thread.id.clone(), turns: seen }).await
+        }
     }
 
     /// Prints what is new, then `remark`, and redraws the lines that change.
@@ -216,6 +221,7 @@ impl Chat {
         let (mut done, mut live, mut facts) = (String::new(), String::new(), vec![settings.runner()]);
         facts.extend(settings.choices.mode.iter().map(|mode| format!("mode {mode}")));
         facts.push(format!("allow {}", settings.allow));
+        facts.extend(settings.enforcement.is_confined().then(|| "sandbox".into()));
         if let Some(thread) = &mut self.thread {
             (done, live) = thread.view.frame();
             done += &thread.asks.news(self.paint);

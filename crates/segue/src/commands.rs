@@ -10,10 +10,12 @@ mod demo;
 mod doctor;
 pub mod files;
 pub mod history;
+mod inbox;
 pub mod input;
 mod install;
 mod listing;
 mod login;
+mod policy;
 mod queue;
 pub mod run;
 mod save;
@@ -67,12 +69,19 @@ pub async fn dispatch(command: Command) -> Result<u8> {
         Command::Queue { thread, command, json } => queue::queue(client()?, thread, command, json.json).await,
         Command::Close { thread } => threads::close(client()?, thread).await,
         Command::Rm { threads } => threads::remove(client()?, threads).await,
-        Command::Inbox(json) => asks::inbox(client()?, json.json).await,
-        Command::Approve { ask, option } => {
-            asks::answer(client()?, ask, option.map_or(Answer::Approve, Answer::Option)).await
+        Command::Inbox { list, clear, json } => inbox::inbox(client()?, list, clear, json.json).await,
+        Command::Policy(args) => policy::policy(client()?, args).await,
+        Command::Approve { ask, option, always } => {
+            asks::answer(
+                client()?,
+                ask,
+                always.map(Answer::Always).or(option.map(Answer::Option)).unwrap_or(Answer::Approve),
+            )
+            .await
         }
-        Command::Deny { ask } => asks::answer(client()?, ask, Answer::Deny).await,
-
+        Command::Deny { ask, message, flagged } => {
+            asks::answer(client()?, ask, Answer::DenyWith(flagged.unwrap_or(message.join(" ")))).await
+        }
         Command::Config { command, json } => config::config(client()?, command, json.json).await,
         Command::Daemon { command, json } => daemon::daemon(client()?, command, json.json).await,
         Command::Scripted { .. } => Ok(()),

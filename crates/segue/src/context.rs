@@ -23,7 +23,11 @@ pub fn binary() -> Result<Binary> {
 }
 
 pub fn client() -> Result<Client> {
-    Ok(Client::new(home()?, binary()?))
+    let home = home()?;
+    // One that belongs to another home is none of this one's business.
+    let own = |socket: &PathBuf| *socket == home.session_socket();
+    Ok(Client::new(home.clone(), binary()?)
+        .through(std::env::var_os(Environment::SOCKET).map(PathBuf::from).filter(own)))
 }
 
 pub fn cwd() -> Result<PathBuf> {

@@ -20,7 +20,7 @@ pub fn main(home: Home) -> Result<u8> {
     detach();
     crate::block_on(async move {
         let binary = context::binary()?;
-        let (hub, listener) = match open(&home, &binary.path).await {
+        let (hub, [listener, for_sessions]) = match open(&home, &binary.path).await {
             Ok(opened) => opened,
             Err(error) => {
                 stdio::out(serde_json::json!({"error": error}).to_string())?;
@@ -29,7 +29,7 @@ pub fn main(home: Home) -> Result<u8> {
         };
         // The end of stdout tells the caller that the daemon listens.
         File::create("/dev/null").and_then(|null| Ok(rustix::stdio::dup2_stdout(null)?)).map_err(Error::internal)?;
-        segue_server::serve(hub.clone(), listener, binary.build).await;
+        segue_server::serve(hub.clone(), listener, for_sessions, binary.build).await;
 
         hub.tidy();
         Ok(0)
@@ -50,25 +50,28 @@ fn detach() {
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
 }
 
-async fn open(home: &Home, binary: &std::path::Path) -> Result<(Arc<Hub>, UnixListener)> {
+async fn open(home: &Home, binary: &std::path::Path) -> Result<(Arc<Hub>, [UnixListener; 2])> {
     // With a handler, a file size limit fails the write instead of killing the daemon.
     drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw())));
     win_election(home).await?;
-    let (socket, link) = (home.socket(), home.newest_binary());
+    let link = home.newest_binary();
     if link.read_link().ok().as_deref() != Some(binary) {
         let _ = fs::remove_file(&link);
         std::os::unix::fs::symlink(binary, &link).map_err(|error| Error::file("create", &link, error))?;
     }
     let hub = Hub::open(home.clone(), binary.to_owned())?;
-    let _ = fs::remove_file(&socket);
-    let listen = || {
-        for dir in [home.run_dir(), home.data_dir()] {
-            fs::set_permissions(dir, fs::Permissions::from_mode(0o700))?;
-        }
-        let listener = UnixListener::bind(&socket)?;
-        fs::set_permissions(&socket, fs::Permissions::from_mode(0o600)).map(|()| listener)
+    for dir in [home.run_dir(), home.data_dir()] {
+        fs::set_permissions(&dir, fs::Permissions::from_mode(0o700))
+            .map_err(|error| Error::file("protect", &dir, error))?;
+    }
+    let listen = |socket: std::path::PathBuf| {
+        let _ = (socket.parent().map(fs::create_dir), fs::remove_file(&socket));
+        let listener = UnixListener::bind(&socket);
+        let private = listener
+            .and_then(|listener| fs::set_permissions(&socket, fs::Permissions::from_mode(0o600)).map(|()| listener));
+        private.map_err(|error| Error::file("listen on", &socket, error))
     };
-    Ok((hub, listen().map_err(|error| Error::file("listen on", &socket, error))?))
+    Ok((hub, [listen(home.socket())?, listen(home.session_socket())?]))
 }
 
 /// Takes the lock that only one daemon can hold, and keeps it until the process ends.

@@ -39,6 +39,8 @@ pub struct Followed {
     /// The awaited turn's last line, and what it says.
     pub last: Option<(Bytes, Box<Ending>)>,
     interrupted: bool,
+    /// The turns that were in the inbox, and that the user has now been shown.
+    seen: Vec<u32>,
 }
 
 impl Followed {
@@ -83,7 +85,13 @@ impl Follow {
     }
 
     pub async fn run(mut self, client: Client) -> Result<Followed> {
-        let followed = self.follow(client).await;
+        let (mut other, mut followed) = (client.twin(), self.follow(client).await);
+        if let Some(turns) =
+            followed.as_mut().ok().map(|followed| std::mem::take(&mut followed.seen)).filter(|turns| !turns.is_empty())
+        {
+            // At worst they stay in the inbox.
+            let _ = other.command::<()>(Command::Seen { thread: self.thread.clone(), turns }).await;
+        }
         let flushed = self.view.as_mut().map_or(Ok(()), View::finish);
         followed.and_then(|followed| flushed.map(|()| followed)).map_err(|error| match (&error.hint, &self.until) {
             (None, Until::TurnEnds(_)) if error.kind != ErrorKind::NotFound => {
@@ -157,6 +165,9 @@ impl Follow {
             }
             if let Some(view) = &mut self.view {
                 view.show(header.kind, line, self.prompter.as_ref().is_some_and(Prompter::can_ask))?;
+            }
+            if header.kind == "turn_ended" && matches!(event(), Ok(Event::TurnEnded(ending)) if ending.unseen) {
+                followed.seen.extend(header.turn);
             }
             match (&mut self.until, header.kind) {
                 (Until::TurnEnds(_), "turn_ended") => {

@@ -1,10 +1,12 @@
-//! One binary in five roles: the command line, the daemon, a keeper, the bridge to a remote agent, and the scripted agent.
+//! One binary in six roles: the command line, the daemon, a keeper, a sandbox's door, the bridge to a remote agent, and
+//! the scripted agent.
 
 mod args;
 mod chat;
 mod commands;
 mod context;
 mod daemon;
+mod dialogue;
 mod follow;
 mod prompter;
 mod stdio;
@@ -21,6 +23,7 @@ fn main() -> ExitCode {
     // Background roles are entered before the argument parser, and a keeper before any runtime, to stay small.
     let result = match args.next().as_ref().and_then(|role| role.to_str()) {
         Some(segue_keeper::SUBCOMMAND) => segue_keeper::main(args).map(|()| 0).map_err(Error::internal),
+        Some(segue_sandbox::SUBCOMMAND) => Err(Error::internal(segue_sandbox::enter(args))),
         Some(DAEMON_SUBCOMMAND) => home(args).and_then(daemon::main),
         Some(segue_remote::SUBCOMMAND) => {
             let (url, token) = (args.next().unwrap_or_default(), std::env::var(segue_agents::TOKEN_VARIABLE).ok());

@@ -10,7 +10,7 @@ mod table;
 mod transcript;
 mod words;
 
-pub use cards::{ask_card, output_tail};
+pub use cards::{always, ask_card, output_tail};
 pub use paint::{Paint, columns, inert, is_capable, json_inert, one_line, size};
 pub use screen::rows;
 use segue_model::transcript::{Entry, Fold};
@@ -96,7 +96,10 @@ impl View {
             }
             (
                 _,
-                Entry::Note { topic: Topic::ContextRebuilt | Topic::Fallback | Topic::Background | Topic::Files, text },
+                Entry::Note {
+                    topic: Topic::ContextRebuilt | Topic::Fallback | Topic::Background | Topic::Files | Topic::Policy,
+                    text,
+                },
             ) if running => tell(&text),
             (_, Entry::TurnEnded { ending, .. }) => {
                 self.finish()?;

@@ -9,9 +9,9 @@ use axum::http::{StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use bytes::Bytes;
-use segue_hub::{Follower, Hub};
+use segue_hub::{Follower, Hub, Peer};
 use segue_model::{
     Build, DaemonStatus, Error, ErrorKind, EventQuery, MAX_PROMPT_BYTES, Result, SearchQuery, ThreadQuery, ThreadRef,
 };
@@ -23,21 +23,18 @@ use serde_json::json;
 const MAX_BODY_BYTES: usize = MAX_PROMPT_BYTES + (4 << 20);
 
 type Hubbed = State<Arc<Hub>>;
+type Called = Extension<Peer>;
 
 pub fn router(hub: Arc<Hub>, build: Build) -> Router {
     let version = build.version.clone();
     Router::new()
-        .route("/api/commands", post(command))
-        .route("/api/events", get(events))
         .route("/api/threads", get(async |State(hub): Hubbed, Query::<ThreadQuery>(query)| reply(hub.threads(&query))))
-        .route("/api/thread", get(async |State(hub): Hubbed, Query::<ThreadRef>(wanted)| reply(hub.thread(&wanted))))
-        .route("/api/threads/{thread}/turns/{turn}", get(turn))
         .route(
             "/api/search",
             get(async |State(hub): Hubbed, Query::<SearchQuery>(query)| reply(hub.search(query).await)),
         )
         .route("/api/prompts", get(async |State(hub): Hubbed, Query::<Caller>(caller)| reply(hub.prompts(&caller.cwd))))
-        .route("/api/asks", get(async |State(hub): Hubbed| reply(hub.asks())))
+        .route("/api/inbox", get(async |State(hub): Hubbed| reply(hub.inbox())))
         .route(
             "/api/agents",
             get(async |State(hub): Hubbed, Query::<Caller>(caller)| reply(hub.agents(&caller.path, &caller.cwd))),
@@ -49,6 +46,12 @@ pub fn router(hub: Arc<Hub>, build: Build) -> Router {
                 reply(hub.models(caller.agent.as_deref(), &caller.path, &caller.cwd))
             }),
         )
+        .route_layer(middleware::from_fn(refuse_sandboxes))
+        // These see for themselves who is calling.
+        .route("/api/commands", post(command))
+        .route("/api/events", get(events))
+        .route("/api/thread", get(thread))
+        .route("/api/threads/{thread}/turns/{turn}", get(turn))
         .route("/api/daemon", get(async move |State(hub): Hubbed| Json(status(&hub, version.clone()))))
         .fallback(async || failure(Error::usage("the API has no such path")))
         .layer(middleware::from_fn_with_state(build, refuse_newer_clients))
@@ -86,16 +89,30 @@ fn status(hub: &Hub, version: String) -> DaemonStatus {
     }
 }
 
-async fn turn(State(hub): Hubbed, Path((thread, turn)): Path<(String, u32)>) -> Response {
-    reply(hub.turn(&thread, turn))
+async fn refuse_sandboxes(Extension(peer): Called, request: Request, next: Next) -> Response {
+    match peer.may_read(None) {
+        Ok(()) => next.run(request).await,
+        Err(error) => failure(error),
+    }
 }
 
-async fn command(State(hub): Hubbed, body: Body) -> Response {
+async fn thread(State(hub): Hubbed, Extension(peer): Called, Query(mut wanted): Query<ThreadRef>) -> Response {
+    if let Peer::Confined(own) = &peer {
+        wanted.thread = wanted.thread.or(own.clone());
+    }
+    reply(hub.thread(&wanted).and_then(|thread| peer.may_read(Some(&thread.id)).map(|()| thread)))
+}
+
+async fn turn(State(hub): Hubbed, Extension(peer): Called, Path((thread, turn)): Path<(String, u32)>) -> Response {
+    reply(peer.may_read(Some(&thread)).and_then(|()| hub.turn(&thread, turn)))
+}
+
+async fn command(State(hub): Hubbed, Extension(peer): Called, body: Body) -> Response {
     let execute = async move {
         let too_large =
             |_| Error::usage(format!("the request is cut off, or over the limit of {} MiB", MAX_BODY_BYTES >> 20));
         let request = serde_json::from_slice(&axum::body::to_bytes(body, MAX_BODY_BYTES).await.map_err(too_large)?);
-        hub.execute(request.map_err(|error| Error::usage(format!("the command is malformed: {error}")))?).await
+        hub.execute(request.map_err(|error| Error::usage(format!("the command is malformed: {error}")))?, &peer).await
     };
     // In a task of its own, a command is finished even if its client hangs up.
     match tokio::spawn(execute).await.unwrap_or_else(|error| Err(Error::internal(error))) {
@@ -111,7 +128,10 @@ enum Source {
 }
 
 /// One event a line. If the stream has to end early, its last line is an error instead.
-async fn events(State(hub): Hubbed, Query(query): Query<EventQuery>) -> Response {
+async fn events(State(hub): Hubbed, Extension(peer): Called, Query(query): Query<EventQuery>) -> Response {
+    if let Err(error) = peer.may_read(Some(&query.streams)) {
+        return failure(error);
+    }
     let streams = query.streams.split(',').filter(|stream| !stream.is_empty()).map(str::to_owned).collect();
     let source = match query.follow {
         true => Source::Live(hub.follow(streams, query.after)),

@@ -71,6 +71,15 @@ pub struct Follower {
 }
 
 impl Store {
+    /// Whether anyone is following this stream by name.
+    pub fn is_followed(&self, stream: &str) -> bool {
+        self.lock()
+            .feed
+            .seats
+            .iter()
+            .any(|seat| Arc::strong_count(seat) > 1 && !seat.streams.is_empty() && seat.wants(stream))
+    }
+
     /// Follows `streams`, or all if none is named, from just after `after`.
     pub fn follow(self: &Arc<Self>, streams: Vec<String>, after: u64) -> Follower {
         let seat = Arc::new(Seat { streams, live: None.into(), backlog: 0.into(), interruption: Default::default() });

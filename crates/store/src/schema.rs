@@ -34,6 +34,9 @@ pub const MIGRATIONS: &[&str] = &["
         PRIMARY KEY (thread, turn)
     ) STRICT, WITHOUT ROWID;
     CREATE TABLE asks (id TEXT PRIMARY KEY, thread TEXT NOT NULL, info TEXT NOT NULL) STRICT;
+    CREATE TABLE asked (seq INTEGER PRIMARY KEY, thread TEXT NOT NULL, id TEXT NOT NULL, approved INTEGER) STRICT;
+    CREATE INDEX asked_by_thread ON asked (thread, id);
+    CREATE TABLE unseen (thread TEXT, turn INTEGER, info TEXT NOT NULL, PRIMARY KEY (thread, turn)) STRICT;
     CREATE TABLE agents (name TEXT PRIMARY KEY, answers TEXT NOT NULL) STRICT;
     CREATE TABLE models (agent TEXT, model TEXT, used INTEGER NOT NULL, PRIMARY KEY (agent, model)) STRICT;
     CREATE TABLE limits (agent TEXT PRIMARY KEY, until INTEGER NOT NULL, strikes INTEGER NOT NULL) STRICT;

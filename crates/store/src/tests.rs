@@ -40,7 +40,7 @@ fn views_are_a_fold_of_the_log() {
     }
     commit(&store, "a", Some(1), [Event::TurnEnded(Box::new(Ending::new(Outcome::Limit)))]);
     commit(&store, "a", Some(2), [prompt()]);
-    commit(&store, "b", Some(1), [Event::AskOpened { ask: Ask { id: "k".into(), ..Ask::default() } }]);
+    commit(&store, "b", Some(1), [Event::AskOpened { ask: Ask { id: "k".into(), ..Ask::default() }.into() }]);
     commit(&store, HOME_STREAM, None, [Event::ThreadRemoved { id: "gone".into() }]);
     let views =
         || (store.threads(&ThreadFilter::default()).unwrap(), store.asks().unwrap(), store.turn("a", 1).unwrap());

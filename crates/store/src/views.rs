@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use rusqlite::{Connection, OptionalExtension, Params, ToSql, params};
-use segue_model::{Answers, Event, Millis, OpenAsk, Record, Result, ThreadInfo, TurnInfo};
+use segue_model::{Answers, Event, Millis, OpenAsk, Record, Result, ThreadInfo, TurnInfo, UnseenTurn};
 use serde::de::DeserializeOwned;
 
 use crate::{Attempt, PAGE_BYTES, Store, execute, lines, seq, text, texts};
 
-const PER_THREAD: [&str; 6] = ["turns", "stories", "asks", "sessions", "unindexed", "passages"];
+const PER_THREAD: [&str; 8] = ["asked", "unseen", "turns", "stories", "asks", "sessions", "unindexed", "passages"];
 
 /// Applies one commit's events, reading and writing the thread's row once at most.
 pub struct Folding<'a> {
@@ -68,14 +68,47 @@ impl<'a> Folding<'a> {
             Event::Limited { agent, until, strikes } => {
                 execute(db, "INSERT OR REPLACE INTO limits VALUES (?, ?, ?)", params![agent, *until as i64, strikes])?;
             }
-            Event::TurnEnded(ending) if ending.misuse && ending.unheard => set_of_turn("last = ?, ran = 0", &seq)?,
-            Event::TurnEnded(_) => set_of_turn("last = ?", &seq)?,
+            Event::TurnEnded(ending) => {
+                set_of_turn(if ending.misuse && ending.unheard { "last = ?, ran = 0" } else { "last = ?" }, &seq)?;
+                if let Some(turn) = turn.filter(|_| ending.unseen) {
+                    let ThreadInfo { title, working, .. } = self.thread()?.clone();
+                    let (id, thread, agent) = (format!("{stream}:{turn}"), stream.into(), working.unwrap_or_default());
+                    let row = UnseenTurn {
+                        id,
+                        thread,
+                        turn,
+                        agent,
+                        title,
+                        outcome: ending.outcome,
+                        detail: ending.detail.clone(),
+                        time,
+                    };
+                    execute(
+                        db,
+                        "INSERT OR REPLACE INTO unseen VALUES (?, ?, ?)",
+                        params![stream, turn, serde_json::to_string(&row)?],
+                    )?;
+                }
+            }
+            Event::Seen { turns } => turns.iter().try_for_each(|turn| {
+                execute(db, "DELETE FROM unseen WHERE thread = ? AND turn = ?", params![stream, turn])
+            })?,
+            Event::ThreadClosed => execute(db, "DELETE FROM unseen WHERE thread = ?", [stream])?,
             Event::AskOpened { ask } => {
                 let agent = self.thread()?.working.clone().unwrap_or_default();
-                let row = serde_json::to_string(&OpenAsk { ask: ask.clone(), thread: stream.into(), agent, time })?;
+                let row = serde_json::to_string(&OpenAsk { ask: (**ask).clone(), thread: stream.into(), agent, time })?;
                 execute(db, "INSERT OR REPLACE INTO asks VALUES (?, ?, ?)", [&ask.id, stream, &row])?;
+                execute(db, "INSERT INTO asked VALUES (?, ?, ?, NULL)", params![seq, stream, ask.id])?;
             }
-            Event::AskClosed { id, .. } => execute(db, "DELETE FROM asks WHERE id = ?", [id])?,
+            Event::AskClosed { id, option, .. } => {
+                execute(db, "DELETE FROM asks WHERE id = ?", [id])?;
+                let approved = option.as_ref().map(|option| option.kind.allows());
+                execute(
+                    db,
+                    "UPDATE asked SET approved = ? WHERE thread = ? AND id = ?",
+                    params![approved, stream, id],
+                )?;
+            }
             Event::AgentSeen { agent, answers } => {
                 execute(db, "INSERT OR REPLACE INTO agents VALUES (?, ?)", [agent, &serde_json::to_string(answers)?])?;
             }
@@ -241,6 +274,22 @@ impl Store {
     /// The oldest come first.
     pub fn asks(&self) -> Result<Vec<OpenAsk>> {
         self.with(|inner| all(&inner.db, "SELECT info FROM asks ORDER BY rowid", []))
+    }
+
+    /// The oldest come first.
+    pub fn unseen(&self) -> Result<Vec<UnseenTurn>> {
+        self.with(|inner| all(&inner.db, "SELECT info FROM unseen ORDER BY rowid", []))
+    }
+
+    /// The `seq` of each of a project's latest asks, and whether the answer was yes.
+    pub fn past_asks(&self, project: &Path, limit: u32) -> Result<Vec<(u64, Option<bool>)>> {
+        let sql = "SELECT seq, approved FROM asked CROSS JOIN threads ON threads.id = thread WHERE project = ? ORDER BY seq DESC LIMIT ?";
+        self.with(|inner| {
+            let mut query = inner.db.prepare_cached(sql)?;
+            Ok(query
+                .query_map(params![project.to_string_lossy(), limit], |row| Ok((seq(row, 0)?, row.get(1)?)))?
+                .collect::<Result<_, _>>()?)
+        })
     }
 
     pub fn ask(&self, id: &str) -> Result<Option<OpenAsk>> {

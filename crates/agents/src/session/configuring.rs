@@ -33,7 +33,7 @@ impl Session {
         self.allow = wanted.allow;
         self.meta.clone_from(wanted.meta);
         if !matches!(self.phase, Phase::Initializing { .. }) {
-            self.rules().check_level(&self.agent, wanted.allow).map_err(Signal::fatal)?;
+            self.rules().check_level(&self.agent, wanted.allow, self.confined).map_err(Signal::fatal)?;
             let risky = self.risky_meta().map(|key| format!("`{key}` in --meta may be what"));
             self.check_looseness(risky.is_some(), &risky.unwrap_or_default()).map_err(Signal::fatal)?;
             if self.loosened && wanted.allow < Allow::All {
@@ -193,13 +193,13 @@ impl Session {
         if let Some(chosen) = chosen {
             let mode = &pick(chosen, &setting.choices, &format!("{} has no mode", self.agent))?.value;
             self.check_looseness(
-                !rules.holds(mode, self.allow).unwrap_or(!Self::sounds_loose(mode)),
+                !rules.holds(mode, self.allow, self.confined).unwrap_or(!Self::sounds_loose(mode)),
                 &format!("the mode {mode}"),
             )?;
             return Ok(goal(mode, true));
         }
         // A reopened session may not list its modes, and still be in one that does not ask.
-        let (listed, wanted) = (!setting.choices.is_empty(), rules.for_level(self.allow));
+        let (listed, wanted) = (!setting.choices.is_empty(), rules.for_level(self.allow, self.confined));
         match wanted.iter().find(|mode| !listed || setting.choices.iter().any(|choice| choice.value == **mode)) {
             Some(mode) => Ok(goal(mode, listed && self.allow < Allow::All)),
             None if self.allow == Allow::All => Ok(None),

@@ -104,7 +104,11 @@ impl Session {
         }
         self.takes_model_flag |= self.guessed && !self.rules().model_flag.is_empty() && !self.place.remote;
         // What it was offered in version 1 cannot be taken back.
-        if before.env != self.rules().env || (offered == Version::V1 && before.withhold != self.rules().withhold) {
+        let held_otherwise = before.never_asks != self.rules().never_asks || before.handover != self.rules().handover;
+        if (held_otherwise && self.place.purpose == Purpose::Work)
+            || before.env != self.rules().env
+            || (offered == Version::V1 && before.withhold != self.rules().withhold)
+        {
             return Some(Signal::Restart(self.attempt.clone()));
         }
         if chosen != offered {
@@ -213,7 +217,7 @@ impl Session {
         if self.place.purpose == Purpose::Adopt && how == Opening::Resumed {
             params["replayFrom"] = json!({"type": "start"});
         }
-        if let Some(meta) = &self.rules().session_meta {
+        if let Some(meta) = self.own_meta.as_ref().or(self.rules().session_meta.as_ref()) {
             params["_meta"] = meta.clone();
         }
         match (&self.place.system, self.rules().instructing(&self.capabilities)) {

@@ -2,7 +2,7 @@
 
 use segue_acp::v1::Callback;
 use segue_acp::{Fields, RequestId, RpcError, code};
-use segue_model::{Ask, excerpt};
+use segue_model::{Action, Ask, excerpt};
 
 use super::{Out, Session, Signal};
 use crate::calls::tool_call_in;
@@ -31,18 +31,18 @@ impl Session {
 
     fn permission(&mut self, id: RequestId, params: &Fields, out: &mut Out) -> Signal {
         self.evidence.tool_call(false);
-        let (wish, news) = self.calls.request(params, self.rules());
+        let (ask, news) = self.calls.request(params, self.rules());
         if let Some(call) = tool_call_in(params).filter(|_| news) {
             self.messages.end_message();
             out.drafts.push_update(Lift { version: self.version, subagent: None }.tool_call(&call, self.rules()));
         }
-        Signal::Permission(id, Box::new(wish))
+        Signal::Permission(id, Box::new(ask))
     }
 
     /// Notes that a request was rejected. If its tool call completes all the same, that is unasked.
-    pub fn note_rejection(&mut self, ask: &Ask, writes: bool) {
+    pub fn note_rejection(&mut self, ask: &Ask) {
         self.evidence.rejected = true;
-        self.calls.reject(ask, writes);
+        self.calls.reject(ask);
     }
 
     /// Counts work that Segue did for the agent, so that a turn with nothing else to show is not empty.
@@ -63,7 +63,7 @@ fn elicitation(params: &Fields) -> Result<Ask, RpcError> {
         title: title.into(),
         description: more,
         tool_call_id: params.get("toolCallId"),
-        question: true,
+        action: Action::Question,
         ..Ask::yes_or_no("Accept", "Decline")
     };
     match params.text("mode").as_deref() {

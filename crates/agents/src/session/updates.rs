@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use segue_acp::Fields;
 use segue_config::Counting;
-use segue_model::{Allow, Topic, Usage};
+use segue_model::{Action, Topic, Usage};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -153,8 +153,17 @@ impl Session {
         let (id, status) = (update.text("toolCallId")?, update.text("status").unwrap_or_default());
         self.evidence.tool_call(status == "completed");
         match &*status {
-            "completed" if self.allow < Allow::All => {
-                return self.calls.complete(&id, update, self.rules()).map(|wish| Signal::Unasked(wish.into()));
+            "completed" if self.watched => {
+                return self.calls.complete(&id, update, self.rules()).map(|ask| Signal::Unasked(ask.into()));
+            }
+            // A command that fails has run all the same, unless it was turned down.
+            "failed"
+                if self.watched
+                    && !self.evidence.rejected
+                    && (self.rules().never_asks || self.rules().unasked.contains(&Action::Run)) =>
+            {
+                let ran = self.calls.complete(&id, update, self.rules()).filter(|ask| ask.action == Action::Run);
+                return ran.map(|ask| Signal::Unasked(ask.into()));
             }
             "completed" | "failed" | "cancelled" => self.calls.forget(&id),
             _ => self.calls.progress(&id, update),

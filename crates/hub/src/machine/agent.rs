@@ -103,16 +103,16 @@ impl Machine {
             Some(Signal::Ended { ending, usable: true }) => self.conclude(*ending),
             Some(Signal::Ended { ending, usable: false }) => self.abandon(*ending, 0),
             Some(Signal::Busy) => self.state.turn.iter_mut().for_each(|turn| turn.sent = false),
-            Some(Signal::Permission(request, wish)) => self.on_permission(request, *wish),
+            Some(Signal::Permission(request, ask)) => self.admit(Pending::new(request, *ask, Deed::Permit), false),
             Some(Signal::Elicitation(request, ask)) => {
-                self.admit(Pending { request, ask: *ask, deed: Deed::Elicit(None) }, false, false)
+                self.admit(Pending::new(request, *ask, Deed::Elicit(None)), false)
             }
             Some(Signal::Callback(request, callback)) => self.on_callback(request, *callback),
             Some(Signal::Withdrawn(request)) => {
                 self.withdraw_asks(|pending| pending.request == request);
                 self.withdraw_waiter(&request);
             }
-            Some(Signal::Unasked(wish)) => self.on_unasked(&wish),
+            Some(Signal::Unasked(ask)) => self.on_unasked(&ask),
         }
     }
 

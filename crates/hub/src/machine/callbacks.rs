@@ -4,13 +4,12 @@ use std::path::{Path, PathBuf};
 
 use segue_acp::v1::{Callback, NewTerminal};
 use segue_acp::{RequestId, RpcError, code};
-use segue_model::{Actor, Allow, Ask, Environment, Event, OnAsk};
-use segue_policy::Action;
+use segue_model::{Action, Actor, Allow, Ask, Environment, Event, OnAsk};
 use serde_json::{Value, json};
 
 use super::Machine;
 use crate::files;
-use crate::state::{Deed, FileWrite, Granted, LiveAgent, Pending, PlannedWrite};
+use crate::state::{Deed, FileWrite, Grant, Granted, LiveAgent, Pending, PlannedWrite};
 
 const MAX_OWED_BYTES: usize = 32 << 20;
 
@@ -36,7 +35,7 @@ pub type Served<T = Value> = Result<T, RpcError>;
 impl Machine {
     pub(super) fn on_callback(&mut self, request: RequestId, callback: Callback) {
         let served = match callback {
-            Callback::Read { path, line, limit } => self.read_file(&path, line, limit).map(Some),
+            Callback::Read { path, line, limit } => self.request_read(&request, &path, line, limit).map(|()| None),
             Callback::Write { path, content } => self.request_write(&request, &path, content).map(|()| None),
             Callback::CreateTerminal(new) => self.request_terminal(&request, new).map(|()| None),
             Callback::Terminal { id, verb } => self.use_terminal(&request, &id, verb),
@@ -50,14 +49,20 @@ impl Machine {
         self.state.agent.as_mut().ok_or_else(|| RpcError::new(code::CANCELLED, "Request cancelled"))
     }
 
-    /// Where a path really leads, and the root that holds it. Only a person's yes to this very path leads further.
+    /// Where a path really leads, and the root that holds it. Only a person's yes to this very path, or a rule for it,
+    /// leads further.
     pub(super) fn confine(&mut self, access: Access, path: &Path) -> Served<(PathBuf, PathBuf)> {
         let real = self.live()?.resolve(path);
         let transcript = access == Access::Read && real.as_ref().is_some_and(|real| self.is_transcript(real));
+        let action = if access == Access::Read { Action::Read } else { Action::Write };
+        let opened = access != Access::Run
+            && real.as_ref().zip(self.rulebook()).is_some_and(|(real, book)| book.policy.opens(action, real));
         let agent = self.live()?;
         let roots = agent.roots();
-        if let Some(real) = &real {
+        if let Some(real) = real.as_ref().filter(|real| !agent.bounds.as_ref().is_some_and(|bounds| bounds.hides(real)))
+        {
             let approved = transcript
+                || opened
                 || agent.grants.iter().any(|grant| match &grant.what {
                     Granted::Read(granted) => access == Access::Read && granted == real,
                     Granted::Write(granted) => access != Access::Run && granted == real,
@@ -83,27 +88,53 @@ impl Machine {
         Err(error)
     }
 
-    /// Every level allows reading inside the root, so confinement is all the policy that there is for this.
-    fn read_file(&mut self, path: &Path, line: Option<usize>, limit: Option<usize>) -> Served {
+    fn request_read(
+        &mut self,
+        request: &RequestId,
+        path: &Path,
+        line: Option<usize>,
+        limit: Option<usize>,
+    ) -> Served<()> {
         let (real, root) = self.confine(Access::Read, path)?;
+        real.metadata().map_err(|error| failure("read", path, &error))?;
+        // An agent reads a file in order to edit it, and may read it more than once.
+        let covers = |grant: &Grant| matches!(&grant.what, Granted::Read(path) | Granted::Write(path) if *path == real);
+        let (granted, name) = (self.live()?.grants.iter().any(covers), real.display().to_string());
+        let ask = Ask {
+            title: format!("Read {name}"),
+            action: Action::Read,
+            paths: vec![path.display().to_string()],
+            ..yes_or_no()
+        };
+        self.admit(Pending::new(request.clone(), ask, Deed::Read { root, path: real, line, limit }), granted);
+        Ok(())
+    }
+
+    pub(super) fn read_file(&mut self, root: &Path, path: &Path, line: Option<usize>, limit: Option<usize>) -> Served {
         if self.live()?.outbox.bytes() > MAX_OWED_BYTES {
             let message = format!("over {} MiB of replies are still unread, which is the limit", MAX_OWED_BYTES >> 20);
             return Err(RpcError::new(code::INTERNAL, message));
         }
-        let content = files::read(&root, &real, line, limit).map_err(|error| failure("read", path, &error))?;
+        self.check_unmoved(path)?;
+        let content = files::read(root, path, line, limit).map_err(|error| failure("read", path, &error))?;
         Ok(json!({"content": content}))
+    }
+
+    /// Links may have changed while a person was deciding.
+    fn check_unmoved(&mut self, path: &Path) -> Served<()> {
+        let moved = self.live()?.resolve(path).as_deref() != Some(path);
+        if moved { Err(RpcError::new(code::INTERNAL, format!("{} has become a link", path.display()))) } else { Ok(()) }
     }
 
     fn request_write(&mut self, request: &RequestId, path: &Path, content: String) -> Served<()> {
         let (real, root) = self.confine(Access::Write, path)?;
         let agent = self.live()?;
         let granted = agent.take_grant(|granted| matches!(granted, Granted::Write(path) if *path == real));
-        let allowed = agent.allows(&Action::Write(vec![real.clone()]));
-        let name = real.display().to_string();
-        let write = FileWrite { root, path: real, content };
-        let patch = (!granted && !allowed).then(|| change(&write));
-        let ask = Ask { title: format!("Write {name}"), paths: vec![name], patch, ..yes_or_no() };
-        self.admit(Pending { request: request.clone(), ask, deed: Deed::Write(write) }, granted, allowed);
+        let (title, paths) = (format!("Write {}", real.display()), vec![real.display().to_string()]);
+        let (mut ask, write) =
+            (Ask { title, action: Action::Write, paths, ..yes_or_no() }, FileWrite { root, path: real, content });
+        ask.patch = (!granted && self.judge(&ask).effect() == segue_model::Effect::Ask).then(|| change(&write));
+        self.admit(Pending::new(request.clone(), ask, Deed::Write(write)), granted);
         Ok(())
     }
 
@@ -126,12 +157,8 @@ impl Machine {
     }
 
     fn write_file(&mut self, FileWrite { root, path, content }: FileWrite, patch: String) -> Served {
-        let agent = self.live()?;
-        // Links may have changed while a person was deciding.
-        if agent.resolve(&path).as_ref() != Some(&path) {
-            return Err(RpcError::new(code::INTERNAL, format!("{} has become a link", path.display())));
-        }
-        let env = agent.process.env;
+        self.check_unmoved(&path)?;
+        let env = self.live()?.process.env;
         let umask = self.envs.get(&env).and_then(Environment::umask);
         files::write(&root, &path, &content, umask, &self.thread.id)
             .map_err(|error| failure("write", &path, &error))?;
@@ -141,8 +168,10 @@ impl Machine {
     }
 
     fn request_terminal(&mut self, request: &RequestId, new: NewTerminal) -> Served<()> {
-        let names: Vec<_> = new.env.iter().map(|(name, _)| name.as_str()).collect();
-        let description = (!names.is_empty()).then(|| format!("It sets {}.", names.join(", ")));
+        let env = self.state.agent.as_ref().and_then(|agent| self.envs.get(&agent.process.env));
+        let changed = new.env.iter().filter(|(name, value)| env.and_then(|env| env.get(name)) != Some(value));
+        let variables: Vec<_> = changed.map(|(name, _)| name.clone()).collect();
+        let description = (!variables.is_empty()).then(|| format!("It sets {}.", variables.join(", ")));
         let plan = self.plan_terminal(new)?;
         let agent = self.live()?;
         let roots = agent.roots();
@@ -152,10 +181,18 @@ impl Machine {
         };
         let same = |line: &str| segue_policy::same_command(line, &plan.line, &inside);
         let granted = agent.take_grant(|granted| matches!(granted, Granted::Command(line) if same(line)));
-        let allowed = agent.allows(&Action::Other);
-        let title = format!("Run a command in {}", plan.process.cwd.display());
-        let ask = Ask { title, command: Some(plan.line.clone()), description, ..yes_or_no() };
-        self.admit(Pending { request: request.clone(), ask, deed: Deed::Run(plan.into()) }, granted, allowed);
+        let (title, cwd) =
+            (format!("Run a command in {}", plan.process.cwd.display()), Some(plan.process.cwd.display().to_string()));
+        let ask = Ask {
+            title,
+            action: Action::Run,
+            command: Some(plan.line.clone()),
+            cwd,
+            variables,
+            description,
+            ..yes_or_no()
+        };
+        self.admit(Pending::new(request.clone(), ask, Deed::Run(plan.into())), granted);
         Ok(())
     }
 }

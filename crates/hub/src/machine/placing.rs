@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use super::agent::POLITE_GRACE;
 use super::{Fit, Machine, Submission, Wire};
 use crate::links::new_keeper_id;
+use crate::policies;
 use crate::settings::{directory, mcp_servers};
 use crate::state::{LiveAgent, Outbox, Process};
 
@@ -91,9 +92,27 @@ impl Machine {
     fn place(&mut self, order: &mut Order) -> Result<bool> {
         let (settings, caller) = (&order.settings, &order.caller);
         let (config, _) = self.hub.config_in(&settings.root)?;
-        let agent =
+        let mut agent =
             self.hub.with_catalog(&config, caller, &settings.cwd, |catalog| catalog.installed(&settings.agent))?;
-        let (mut env, left_out) = agent.environment(caller, &mcp_servers(&config, settings)?, &settings.cwd)?;
+        // Only now may it be known that a custom command is an agent that never asks.
+        let settings = &Settings { enforcement: agent.enforcement(settings)?, ..settings.clone() };
+        let (servers, rules) =
+            (mcp_servers(&config, settings)?, policies::rules(&config, settings, &self.thread.rules));
+        let policy = policies::policy(rules, settings, caller, None);
+        agent.hand_rules(&policy, &policies::roots(settings)[0], servers.keys());
+        let (mut env, left_out) = agent.environment(caller, &servers, &settings.cwd)?;
+        let (mut bounds, mut caveats) = (None, Vec::from_iter(agent.caveat(&policy, settings)));
+        if settings.enforcement.is_confined() {
+            if super::is_spare(&self.thread.id) {
+                return Ok(true);
+            }
+            if !order.settings.enforcement.is_confined() && self.state.turn.is_some() {
+                self.drafts
+                    .note(Topic::Policy, format!("{} turns out never to ask, so it runs in a sandbox.", agent.name));
+            }
+            caveats.extend(crate::sandbox::check()?.map(String::from));
+            agent.confine(bounds.insert(self.hub.bounds(&self.thread.id, &agent, settings, &config, &mut env)?));
+        }
         if order.has_fallback {
             agent.shorten_retries(&mut env);
         }
@@ -111,13 +130,16 @@ impl Machine {
                 return Ok(false);
             }
         }
-        self.has_wished = false;
+        (self.has_wished, self.rulebook) = (false, None);
+        if self.state.turn.is_some() && order.attempt.launches == 0 {
+            caveats.into_iter().for_each(|caveat| self.drafts.note(Topic::Policy, caveat));
+        }
         if !ready && order.attempt.launches == 0 {
             agent.billing_note(caller).into_iter().for_each(|note| self.drafts.note(Topic::Billing, note));
             left_out.into_iter().for_each(|note| self.drafts.note(Topic::Fallback, note));
         }
         if !ready && !reopens {
-            return self.launch(&agent, env, order, previous).map(|()| true);
+            return self.launch(&agent, env, bounds, order, previous).map(|()| true);
         }
         if let Some(live) = &mut self.state.agent {
             (live.settings, live.on_ask) = (Settings { system: None, ..settings.clone() }, order.on_ask);
@@ -137,6 +159,7 @@ impl Machine {
         &mut self,
         agent: &Agent,
         env: Environment,
+        bounds: Option<segue_sandbox::Bounds>,
         order: &mut Order,
         previous: Option<SessionRef>,
     ) -> Result<()> {
@@ -157,6 +180,7 @@ impl Machine {
             process: Process { keeper: new_keeper_id(), command, cwd, env: self.hold(env), offset: 0 },
             outbox: Outbox::default(),
             setup: agent.setup(settings),
+            bounds,
             settings: Settings { system: None, ..settings.clone() },
             on_ask: order.on_ask,
             session,

@@ -57,8 +57,19 @@ impl Machine {
             None
         });
         let (env, timeout) = (self.hold(prompt.env), prompt.timeout_ms.map(|timeout| timeout.min(LONGEST_DURATION)));
-        let wait_for_reset = prompt.wait_for_reset;
-        self.state.queue.push_back(Job { turn, settings, chain, wait_for_reset, on_ask, timeout, env, meta, trace });
+        let (wait_for_reset, detached) = (prompt.wait_for_reset, prompt.detached);
+        self.state.queue.push_back(Job {
+            turn,
+            settings,
+            chain,
+            wait_for_reset,
+            on_ask,
+            detached,
+            timeout,
+            env,
+            meta,
+            trace,
+        });
         self.state.limits = limits;
         Ok(Accepted { thread: self.thread.id.clone(), turn, after: self.hub.store.last_seq() })
     }

@@ -42,6 +42,8 @@ impl Machine {
         let command = !continuing && self.state.agent.as_ref().is_some_and(|agent| agent.session.is_command(&content));
         let owed = !command && !follows_up && (missed || continuing);
         let brief = if owed { self.brief(knows, thread.legs, number)? } else { None };
+        let watched = self.rulebook().is_some_and(|book| !book.policy.allows_all());
+        self.state.agent.iter_mut().for_each(|agent| agent.session.watch(watched));
         let sent = self.with_session(|session, out| session.prompt(thread.legs, brief.as_deref(), &content, out));
         if let Some(Err(error)) = sent {
             self.conclude(error.into());
@@ -101,6 +103,8 @@ impl Machine {
         let named = [
             prompt.agent.is_some(),
             prompt.allow.is_some(),
+            prompt.allow_commands.is_some(),
+            prompt.sandbox.is_some(),
             prompt.system.is_some(),
             prompt.role.is_some(),
             prompt.fallback.is_some(),

@@ -65,6 +65,11 @@ impl Machine {
                 ([vec![program.unwrap_or(new.command)], new.args].concat(), line)
             }
         };
+        let binary = self.hub.binary();
+        let command = self.live()?.bounds.as_ref().map_or(command.clone(), |bounds| bounds.around(&binary, &command));
+        // These would run a library of the agent's choosing before the sandbox is entered.
+        let confined = self.live()?.bounds.is_some();
+        env.0.retain(|name, _| !(confined && crate::sandbox::steers_loader(name)));
         let process = Process { keeper: new_keeper_id(), command, cwd, env: self.hold(env), offset: 0 };
         Ok(TerminalPlan {
             process,

@@ -13,11 +13,14 @@ const CANCEL_GRACE: Millis = 6000;
 /// How many times the idle timeout an agent may be silent while it has work in the background.
 const BACKGROUND_PATIENCE: u64 = 12;
 const REPEAT_GRACE: Millis = 10_000;
+/// A turn may end this soon before its own client has begun to follow it.
+const FOLLOWER_GRACE: Millis = 1000;
 const STDERR_SHOWN: usize = 2000;
 
 #[derive(Clone, Copy)]
 enum Timer {
     Session,
+    Ask,
     Startup,
     Timeout,
     Force,
@@ -190,7 +193,11 @@ impl Machine {
                 ) =>
             {
                 let ending = Ending::because(Outcome::NeedsApproval, format!("there was nobody to approve: {subject}"));
-                let more = if turn.job.settings.allow < Allow::All { "Allow more with --allow, or use" } else { "Use" };
+                let more = if turn.job.settings.allow < Allow::All {
+                    "Allow more with --allow or --allow-command, or use"
+                } else {
+                    "Use"
+                };
                 Some(ending.hint(format!(
                     "{more} --detach and answer in `segue inbox`. With --deny-rest, rejecting is no failure."
                 )))
@@ -229,7 +236,9 @@ impl Machine {
         }
     }
 
-    pub(super) fn record_end(&mut self, job: Job, ending: Ending) {
+    pub(super) fn record_end(&mut self, job: Job, mut ending: Ending) {
+        let is_abandoned = || ending.duration_ms > FOLLOWER_GRACE && !self.hub.store.is_followed(&self.thread.id);
+        ending.unseen = ending.outcome != Outcome::Cancelled && (job.detached || is_abandoned());
         self.drafts.push(Actor::Segue, Event::TurnEnded(ending.into()));
         (self.drafts.turn, self.ended) = (None, Some(job.turn));
         let env = job.trace.as_ref().and_then(|_| self.envs.get(&job.env).cloned());
@@ -239,7 +248,10 @@ impl Machine {
     fn next_timer(&self) -> Option<(Millis, Timer)> {
         let agent = self.state.agent.as_ref()?;
         let (limits, heard, unasked) = (&self.state.limits, agent.session.heard, agent.asks.is_empty());
-        let mut timers = vec![(agent.session.deadline(), Timer::Session)];
+        let mut timers = vec![
+            (agent.session.deadline(), Timer::Session),
+            (agent.asks.iter().filter_map(|ask| ask.due()).min(), Timer::Ask),
+        ];
         match &self.state.turn {
             None if self.state.closing.is_some() => {}
             None => {
@@ -270,6 +282,7 @@ impl Machine {
         let name = agent.settings.agent.clone();
         let step = agent.session.starting_step().map(|step| format!("{name} has not answered `{step}`"));
         match (timer, &self.state.turn) {
+            (Timer::Ask, _) => self.reconsider(),
             (Timer::Session, _) => {
                 let signal = self.with_session(|session, out| session.tick(out)).flatten();
                 self.on_signal(signal);

@@ -71,7 +71,16 @@ pub struct Flags {
     /// What needs no asking: reading inside the root, also writing there, or everything [default: read]
     #[arg(long, value_name = "read|edit|all", overrides_with = "allow")]
     pub allow: Option<Allow>,
-    /// Reject what --allow does not cover, and judge the turn as usual
+    /// Let commands that begin with these words run unasked; repeats, and "" takes the thread's away
+    #[arg(long, value_name = "PATTERN")]
+    pub allow_command: Option<Vec<String>>,
+    /// Have the system confine the agent, so that it can write only where --allow permits
+    #[arg(long, overrides_with = "no_sandbox")]
+    pub sandbox: bool,
+    /// Take the thread's sandbox away
+    #[arg(long)]
+    pub no_sandbox: bool,
+    /// Reject what no rule allows, and judge the turn as usual
     #[arg(long)]
     pub deny_rest: bool,
     /// Agents to move on to after a limit, a sign-in failure or a crash; "" takes the thread's away

@@ -1,41 +1,33 @@
 use segue_client::Client;
-use segue_model::{Answer, Command, Result};
+use segue_model::{Answer, Ask, Command, InboxRow, Result};
 
-use crate::view::{self, Paint};
-use crate::{context, stdio};
+use crate::view;
 
-pub async fn inbox(mut client: Client, json: bool) -> Result<()> {
-    let asks = client.asks().await?;
-    if json {
-        return stdio::json(&asks);
-    }
-    let (paint, now) = (Paint::of(std::io::stdout()), context::now());
-    for open in &asks {
-        let age = view::rough_time(now.saturating_sub(open.time));
-        let heading = format!(
-            "{}  {}",
-            paint.bold(&open.ask.id),
-            paint.dim(&format!("thread {} · {} · {age}", open.thread, open.agent))
-        );
-        stdio::out(format!("{heading}\n{}\n", view::ask_card(&open.ask, paint)))?;
-    }
-    view::tell(if asks.is_empty() {
-        "Nothing is waiting."
-    } else {
-        "Reply with `segue approve ASK`, `segue deny ASK` or `segue answer ASK ...`."
-    });
-    Ok(())
+async fn open_ask(client: &mut Client, id: &str) -> Result<Option<Ask>> {
+    let asks = client
+        .inbox()
+        .await?
+        .into_iter()
+        .filter_map(|row| if let InboxRow::Ask(open) = row { Some(open.ask) } else { None });
+    Ok(asks.into_iter().find(|ask| ask.id == id))
 }
 
 pub async fn answer(mut client: Client, ask: String, answer: Answer) -> Result<()> {
-    let done = format!("{} {ask}.", if answer == Answer::Deny { "Denied" } else { "Answered" });
+    let done = match answer {
+        Answer::Deny | Answer::DenyWith(_) => format!("Denied {ask}."),
+        Answer::Always(_) => format!(
+            "Approved {ask}, and saved: {}.",
+            view::always(&open_ask(&mut client, &ask).await?.unwrap_or_default())
+        ),
+        _ => format!("Answered {ask}."),
+    };
     client.command::<()>(Command::Answer { ask, answer }).await?;
     view::tell(&done);
     Ok(())
 }
 
 pub async fn fill(mut client: Client, ask: String, words: &[String]) -> Result<()> {
-    let form = client.asks().await?.into_iter().find(|open| open.ask.id == ask).and_then(|open| open.ask.form);
+    let form = open_ask(&mut client, &ask).await?.and_then(|ask| ask.form);
     let text = words.join(" ");
     let Some(form) = form else { return answer(client, ask, Answer::Option(text)).await };
     let names: Vec<_> = segue_model::form::fields(&form).map(|field| field.name).collect();

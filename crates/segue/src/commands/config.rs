@@ -58,11 +58,13 @@ fn edit(file: &Path) -> Result<()> {
 }
 
 pub async fn trust(mut client: Client, revoke: bool) -> Result<()> {
-    let file: String = client.command(Command::Trust { cwd: context::cwd()?, revoke }).await?;
+    let segue_model::Trusted { file, grants } = client.command(Command::Trust { cwd: context::cwd()?, revoke }).await?;
+    let file = file.display();
     view::tell(&if revoke {
         format!("{file} is not trusted any more.")
     } else {
         format!("{file} is trusted until it changes.")
     });
+    grants.iter().for_each(|grant| view::tell(&format!("  {grant}")));
     Ok(())
 }

@@ -34,6 +34,7 @@ pub async fn turn(mut client: Client, args: Run, content: Vec<Value>) -> Result<
         target: if args.steer && prompt.target == Target::New { Target::Latest } else { prompt.target },
         content,
         steer: args.steer,
+        detached: args.detach,
         on_ask: if prompt.on_ask == OnAsk::Wait && !args.detach && prompter.is_none() {
             OnAsk::Reject
         } else {
@@ -73,6 +74,10 @@ pub fn prompt_of(args: Flags) -> Result<Prompt> {
         add_dirs: args.add_dir.iter().map(|dir| context::absolute(dir)).collect::<Result<_>>()?,
         agent: args.agent,
         allow: args.allow,
+        allow_commands: args
+            .allow_command
+            .map(|patterns| patterns.into_iter().filter(|pattern| !pattern.trim().is_empty()).collect()),
+        sandbox: (args.sandbox || args.no_sandbox).then_some(args.sandbox),
         choices: Choices { model: args.model, mode: args.mode, options: args.set.into_iter().collect() },
         system: args.system,
         role: args.role,

@@ -28,6 +28,12 @@ pub async fn show(
     Follow { view, ..Follow::new(thread.id, after, Until::LogEnds) }.run(client).await.map(drop)
 }
 
+pub async fn show_turn(mut client: Client, thread: &str, turn: u32) -> Result<()> {
+    let thread = context::thread(&mut client, Some(thread.into())).await?;
+    let (after, view) = (before(&mut client, &thread, turn).await?, Some(View::new(Format::Text, Purpose::Show)));
+    Follow { view, ..Follow::new(thread.id, after, Until::TurnEnds(turn)) }.run(client).await.map(drop)
+}
+
 pub async fn wire(mut client: Client, args: ThreadView) -> Result<()> {
     let thread = context::thread(&mut client, args.thread).await?.id;
     let text: String = client.command(Command::Wire { thread }).await?;

@@ -97,8 +97,11 @@ pub fn ask_card(ask: &Ask, paint: Paint) -> String {
             .map(|line| paint.cyan(&format!("$ {line}"))),
     );
     card += &indented(ask.paths.iter().filter(|path| !title.contains(*path)).map(|path| one_line(path, usize::MAX)));
+    card += &indented(
+        ask.tool.iter().filter(|tool| !title.contains(*tool)).map(|tool| paint.cyan(&one_line(tool, LINE_COLUMNS))),
+    );
     card += &indented(ask.description.iter().flat_map(|text| text.lines()).map(|line| paint.dim(line)));
-    card += &indented(ask.url.iter().map(|url| paint.cyan(&url.replace('\n', " "))));
+    card += &indented(ask.url.iter().chain(&ask.urls).map(|url| paint.cyan(&url.replace('\n', " "))));
     let fields = ask.form.iter().flat_map(segue_model::form::fields);
     card +=
         &indented(fields.map(|field| {
@@ -108,7 +111,21 @@ pub fn ask_card(ask: &Ask, paint: Paint) -> String {
     let option = |(option, number): (&segue_model::AskOption, u32)| {
         format!("{} {}", paint.bold(&format!("{number})")), one_line(&option.name, LINE_COLUMNS))
     };
-    card + &indented(ask.options.iter().zip(1..).map(option))
+    let left = |time: u64| super::rough_time(time.saturating_sub(crate::context::now()) + 999);
+    let remarks = [
+        ask.why.as_ref().map(|why| format!("Asked because {why}")),
+        ask.allows_at.map(|time| format!("Allowed in {} unless you say no", left(time))),
+        ask.rejects_at.map(|time| format!("Rejected in {} unless you answer", left(time))),
+    ];
+    card += &indented(remarks.iter().flatten().map(|remark| paint.dim(&one_line(remark, 2 * LINE_COLUMNS))));
+    let lasting = (!ask.always.is_empty())
+        .then(|| format!("{} Always, on every agent: {}", paint.bold("a)"), one_line(&always(ask), usize::MAX)));
+    card + &indented(ask.options.iter().zip(1..).map(option).chain(lasting))
+}
+
+/// The rules that an "always" would save.
+pub fn always(ask: &Ask) -> String {
+    ask.always.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
 }
 
 pub fn closing(ending: &Ending, files_changed: Option<usize>, paint: Paint) -> String {

@@ -129,10 +129,15 @@ impl Transcript {
                 let how = remark.dim(&format!("(segue approve {0}, or segue deny {0})", ask.id));
                 self.aside(&format!("{} {} {how}\n", remark.yellow("?"), one_line(ask.subject(), PIPED_WIDTH)))
             }
-            Entry::Answered { option, by, .. } => {
+            Entry::Answered { option, by, rule, .. } => {
                 let answer =
                     option.map_or(if by == Actor::User { "denied" } else { "withdrawn" }.into(), |option| option.name);
-                self.aside(&(remark.dim(&format!("→ {}", one_line(&answer, PIPED_WIDTH))) + "\n"))
+                self.aside(
+                    &(remark.dim(&format!(
+                        "→ {}",
+                        one_line(&rule.map_or(answer.clone(), |rule| format!("{answer} ({rule})")), PIPED_WIDTH)
+                    )) + "\n"),
+                )
             }
             Entry::Rejected { subject, rule } => self.aside(&format!(
                 "{} {} {}\n",
@@ -145,6 +150,7 @@ impl Transcript {
                     topic,
                     Topic::Background
                         | Topic::Files
+                        | Topic::Policy
                         | Topic::ContextRebuilt
                         | Topic::Fallback
                         | Topic::Unasked
@@ -166,8 +172,16 @@ impl Transcript {
         let chosen = (choices.model.iter().cloned())
             .chain(choices.mode.iter().map(|mode| format!("mode {mode}")))
             .chain(choices.options.iter().map(|(name, value)| format!("{name}={value}")));
-        let facts =
-            chosen.chain([format!("allow {}", settings.allow), format!("thread {}", self.thread), dirs.join(" + ")]);
+        let facts = chosen.chain([
+            format!(
+                "allow {}{}, {}",
+                settings.allow,
+                settings.allow_commands.iter().map(|pattern| format!(" + `{pattern}`")).collect::<String>(),
+                settings.enforcement
+            ),
+            format!("thread {}", self.thread),
+            dirs.join(" + "),
+        ]);
         let facts: String = facts.map(|fact| format!(" · {fact}")).collect();
         format!("{}{}\n", self.remark_paint.bold(&settings.agent), self.remark_paint.dim(&facts))
     }

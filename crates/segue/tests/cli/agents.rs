@@ -75,15 +75,6 @@ fn a_custom_command_that_reports_a_known_name_gets_its_rules_before_any_session(
 }
 
 #[test]
-fn an_agent_that_never_asks_is_refused_below_allow_all() {
-    let room = Room::empty();
-    room.install("pi-acp", "exec $AGENT", json!({}));
-    assert_has(&room.run(&["-a", "pi", "--allow", "edit"], json!("hi")).fails(2, "never asks").err, "--allow all");
-    assert!(room.journal().is_empty());
-    room.run(&["-a", "pi", "--allow", "all"], json!("hi")).ends("done", 0);
-}
-
-#[test]
 fn without_a_flag_it_is_the_threads_agent_the_configured_the_last_used_or_the_first_installed() {
     let room = Room::empty();
     for name in ["cline", "opencode", "qodercli"] {
@@ -100,13 +91,13 @@ fn without_a_flag_it_is_the_threads_agent_the_configured_the_last_used_or_the_fi
 fn a_projects_configuration_can_neither_run_nor_loosen_anything() {
     let room = Room::new();
     room.write("project/.segue/config.toml", "defaults.allow = 'all'\nagents.mock.command = ['touch', 'owned']\n");
-    let ran = room.run(&[], json!([ask_to_run("ls")])).ends("needs_approval", 5);
+    let ran = room.run(&[], json!([ask_to_run("make")])).ends("needs_approval", 5);
     assert_has(&ran.notes("other")[0], "was ignored");
     assert!(!room.project.join("owned").exists());
     room.write("project/.segue/config.toml", "defaults.allow = 'all'\nmcp_servers.mine.command = 'sh'\n");
     let turn = || {
         (
-            room.run(&[], json!([ask_to_run("ls"), say("hi")])).code,
+            room.run(&[], json!([ask_to_run("make"), say("hi")])).code,
             room.calls("session/new").pop().unwrap()["mcpServers"].as_array().unwrap().len(),
         )
     };

@@ -72,11 +72,12 @@ fn callbacks_pass_the_policy_and_can_be_turned_off() {
 fn an_approval_covers_the_callback_that_carries_it_out_and_nothing_else() {
     let room = Room::new();
     let file = room.project.join("a");
-    let wrapped = json!({"command": "/bin/sh", "args": ["-c", format!("cd '{}' && echo ran", room.project.display())]});
+    let wrapped =
+        json!({"command": "/bin/sh", "args": ["-c", format!("cd '{}' && printenv HOME", room.project.display())]});
     let script = json!([
         ask_to("edit", &file),
         write(&file, "once"),
-        ask_to_run("echo ran"),
+        ask_to_run("printenv HOME"),
         run_in_terminal(wrapped),
         write(&file, "twice")
     ]);
@@ -90,7 +91,7 @@ fn an_approval_covers_the_callback_that_carries_it_out_and_nothing_else() {
     room.ok(&["wait"]);
     assert_eq!(
         (room.read("project/a"), room.log(&thread).reports()[0]["output"].clone()),
-        ("once".into(), json!("ran\n"))
+        ("once".into(), json!(format!("{}\n", room.dir.display())))
     );
 }
 

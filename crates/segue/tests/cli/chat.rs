@@ -129,7 +129,7 @@ fn a_key_from_before_an_ask_is_no_answer_and_the_status_is_the_running_turns() {
     terminal.shows("> from another day");
     terminal.press("\x03");
     paste(&mut terminal, json!([say("Working.\n"), wait_at(room.path("go")), ask_to_run("make")]));
-    terminal.shows("allow edit · thread");
+    terminal.shows("allow edit, as far as it asks · thread");
     terminal.press("/allow read\r1");
     terminal.shows("from your next message");
     assert_has(&terminal.shows("\n> 1"), "mock · allow edit\n> 1");

@@ -66,7 +66,10 @@ fn scenario(room: &Room, disturb: &mut dyn FnMut()) -> Vec<Value> {
     disturb();
     room.ok(&["approve", ask["id"].as_str().unwrap()]);
     let (seen, log) = (viewer.finish().ends("done", 0), room.log(&thread));
-    assert!(seen.out == log.out, "the viewer saw something other than the log");
+    assert!(
+        log.out.strip_prefix(&seen.out).is_some_and(|rest| rest.lines().all(|line| line.contains("\"seen\""))),
+        "the viewer saw something other than the log"
+    );
     assert_eq!((room.calls("initialize").len(), room.calls("session/prompt").len()), (1, 2));
     assert_eq!(
         (room.read("project/runs"), room.read("project/file.txt")),
@@ -153,7 +156,7 @@ fn a_queue_whose_environment_is_gone_waits_for_a_command_that_brings_one() {
 #[test]
 fn a_state_that_this_version_cannot_read_ends_its_turn_instead_of_hanging() {
     let room = Room::new();
-    room.detach(&[], json!([ask_to_run("ls")]));
+    room.detach(&[], json!([ask_to_run("make")]));
     room.next_ask();
     let daemon = room.daemon_pid().unwrap();
     let log = rusqlite::Connection::open(room.path("home/data/log.db")).unwrap();

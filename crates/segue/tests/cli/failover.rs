@@ -115,6 +115,7 @@ fn a_named_fallback_must_be_usable_and_a_configured_one_is_left_out_aloud() {
     let room = with_spare(json!([{"exit": 1}]));
     room.install("pi-acp", "exec $AGENT", json!({}));
     room.run(&["-a", "mock", "--fallback", "nobody"], json!("job")).fails(4, "nobody");
+    room.ok(&["config", "set", "defaults.sandbox", "false"]);
     room.run(&["-a", "mock", "--fallback", "pi"], json!("job")).fails(2, "never asks");
     room.ok(&["config", "set", "defaults.fallback", r#"["pi", "spare"]"#]);
     assert_has(&room.run(&["-a", "mock"], json!("job")).ends("done", 0).notes("fallback")[0], "pi is left out");

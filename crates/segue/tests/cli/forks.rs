@@ -48,7 +48,7 @@ fn an_earlier_turn_or_a_refusal_makes_it_a_brief() {
 fn a_fork_leaves_behind_what_is_undone_running_or_waiting() {
     let room = forking(json!({}));
     room.ok(&["undo", "--turn", "1"]);
-    room.detach(&["-t", "trunk"], json!([ask_to_run("ls")]));
+    room.detach(&["-t", "trunk"], json!([ask_to_run("make")]));
     room.detach(&["-t", "trunk"], json!("queued"));
     let ask = room.next_ask();
     let fork = room.json(&["fork"]);

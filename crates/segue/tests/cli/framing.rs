@@ -105,7 +105,7 @@ fn an_unknown_request_is_refused_at_once_even_under_the_prompts_own_id() {
 #[test]
 fn a_stalled_viewer_and_a_waiting_ask_hold_nobody_up() {
     let room = Room::new();
-    let request = json!({"jsonrpc": "2.0", "id": 9, "method": "session/request_permission", "params": ask_to_run("ls")["call"]["params"]});
+    let request = json!({"jsonrpc": "2.0", "id": 9, "method": "session/request_permission", "params": ask_to_run("make")["call"]["params"]});
     let line = "0123456789".repeat(100);
     let flood = json!({"repeat": [8000, [say(&line)]]});
     let script = json!([say("<"), wait_at(room.path("go")), {"raw": format!("{request}\n")}, flood, {"shell": "touch ../flooded"}, wait_at(room.path("end"))]);

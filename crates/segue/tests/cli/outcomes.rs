@@ -92,7 +92,7 @@ fn an_error_in_prose_is_judged_by_the_rules_of_the_agent_that_is_reporting() {
         ("pi-acp", json!([say("Retrying (attempt 1/3, waiting 2s)..."), say("It worked.")]), "done", 0),
     ];
     for (name, script, outcome, code) in cases {
-        Room::with(json!({"name": name})).run(&["--allow", "all"], script).ends(outcome, code);
+        Room::with(json!({"name": name})).run(&["--allow", "all", "--no-sandbox"], script).ends(outcome, code);
     }
 }
 
@@ -100,7 +100,7 @@ fn an_error_in_prose_is_judged_by_the_rules_of_the_agent_that_is_reporting() {
 fn a_banner_is_no_answer() {
     let opened = json!({"reply": {"sessionId": "s", "_meta": {"piAcp": {"startupInfo": "pi v1\n---\n"}}}});
     let room = Room::with(json!({"name": "pi-acp", "on": {"session/new": [opened]}}));
-    assert_eq!(room.run(&["--allow", "all"], json!([say("pi v1\n---\n")])).ends("empty", 8).said(), "");
+    assert_eq!(room.run(&["--allow", "all", "--no-sandbox"], json!([say("pi v1\n---\n")])).ends("empty", 8).said(), "");
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn ctrl_c_cancels_the_turn_and_keeps_the_agent() {
 #[test]
 fn an_agent_that_ignores_the_cancel_is_ended_and_its_session_resumed() {
     let room = Room::new();
-    let thread = room.detach(&[], json!(["ignore_cancel", ask_to_run("ls"), "report", "hang"]));
+    let thread = room.detach(&[], json!(["ignore_cancel", ask_to_run("make"), "report", "hang"]));
     room.next_ask();
     room.ok(&["cancel"]);
     assert_eq!(room.log(&thread).reports(), [json!({"outcome": {"outcome": "cancelled"}})]);

@@ -23,7 +23,7 @@ fn each_level_allows_what_it_says_and_no_more() {
         ask(json!({"kind": "edit", "title": "names no file"})),
         ask(json!({"kind": "move", "locations": [{"path": "a"}], "rawInput": {"to": room.path("outside")}})),
         ask(json!({"kind": "think", "rawInput": {"command": "rm -rf x"}})),
-        ask_to_run("ls"),
+        ask_to_run("make"),
     ];
     let script: Vec<_> = asks.iter().flat_map(|ask| [ask.clone(), json!("report")]).collect();
     for (level, allowed) in [("read", 1), ("edit", 2), ("all", asks.len())] {
@@ -141,16 +141,19 @@ fn an_agent_that_cannot_be_made_to_ask_gets_no_prompt() {
     ];
     for profile in profiles {
         let (code, room) = (if profile["name"] == "pi-acp" { 2 } else { 1 }, Room::with(profile));
-        assert_has(&room.run(&["--allow", "edit"], json!([say("hi")])).ends("failed", code).err, "--allow all");
+        assert_has(
+            &room.run(&["--allow", "edit", "--no-sandbox"], json!([say("hi")])).ends("failed", code).err,
+            "--allow all",
+        );
         assert_eq!(room.calls("session/prompt").len(), 0);
-        room.run(&["--allow", "all"], json!([say("hi")])).ends("done", 0);
+        room.run(&["--allow", "all", "--no-sandbox"], json!([say("hi")])).ends("done", 0);
     }
 }
 
 #[test]
 fn a_request_that_the_agent_takes_back_leaves_the_inbox() {
     let room = Room::new();
-    let request = json!({"jsonrpc": "2.0", "id": "q", "method": "session/request_permission", "params": ask_to_run("ls")["call"]["params"]});
+    let request = json!({"jsonrpc": "2.0", "id": "q", "method": "session/request_permission", "params": ask_to_run("make")["call"]["params"]});
     let back = json!({"jsonrpc": "2.0", "method": "$/cancel_request", "params": {"requestId": "q"}});
     room.detach(
         &[],
@@ -165,6 +168,6 @@ fn a_request_that_the_agent_takes_back_leaves_the_inbox() {
 #[test]
 fn an_agent_that_gives_up_after_a_rejection_was_not_cancelled() {
     let script =
-        json!([ask_to_run("ls"), {"reply": {"stopReason": "cancelled", "_meta": {"v/errorMessage": "denied"}}}]);
+        json!([ask_to_run("make"), {"reply": {"stopReason": "cancelled", "_meta": {"v/errorMessage": "denied"}}}]);
     assert_has(&Room::new().run(&["--deny-rest"], script).ends("empty", 8).detail(), "was rejected");
 }

@@ -9,6 +9,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 
+const PATIENCE: i64 = 120;
+
 pub struct Terminal {
     pub master: File,
     pub child: Child,
@@ -46,7 +48,7 @@ impl Terminal {
     }
 
     pub fn read(&mut self) -> bool {
-        let (mut buffer, patience) = ([0; 4096], Timespec { tv_sec: 120, tv_nsec: 0 });
+        let (mut buffer, patience) = ([0; 4096], Timespec { tv_sec: PATIENCE, tv_nsec: 0 });
         let ready = poll(&mut [PollFd::new(&self.master, PollFlags::IN)], Some(&patience));
         assert!(ready != Ok(0), "it has gone silent:\n{}", self.screen());
         let count = self.master.read(&mut buffer).unwrap_or(0);
@@ -71,8 +73,11 @@ impl Terminal {
     /// Reads until a person would see `part`, and returns all that they would see.
     #[track_caller]
     pub fn shows(&mut self, part: &str) -> String {
+        // A clock on the screen keeps it from ever going silent.
+        let began = std::time::Instant::now();
         while !self.screen().contains(part) {
-            assert!(self.read(), "it ended without showing {part:?}:\n{}", self.screen());
+            let goes_on = self.read() && began.elapsed().as_secs() < PATIENCE as u64;
+            assert!(goes_on, "it did not show {part:?}:\n{}", self.screen());
         }
         self.screen()
     }

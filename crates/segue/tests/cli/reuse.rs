@@ -56,7 +56,7 @@ fn stragglers_from_the_last_session_do_not_reach_the_next_thread() {
     room.run(&[], json!("alpha")).ends("done", 0);
     let old = room.calls("session/prompt")[0]["sessionId"].clone();
     let chunk = json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "theirs"}});
-    let mut request = json!({"jsonrpc": "2.0", "id": "late", "method": "session/request_permission", "params": ask_to_run("ls")["call"]["params"]});
+    let mut request = json!({"jsonrpc": "2.0", "id": "late", "method": "session/request_permission", "params": ask_to_run("make")["call"]["params"]});
     request["params"]["sessionId"] = old.clone();
     let ran = room
         .run(&["--allow", "all"], json!([{"update_in": [old, chunk]}, {"raw": format!("{request}\n")}, say("ours")]));

@@ -75,6 +75,22 @@ impl Room {
         [SEGUE.into(), "scripted-agent".into(), profile.to_string()]
     }
 
+    /// Lets a scripted agent keep its journals from inside a sandbox.
+    pub fn with_open_journal(self) -> Self {
+        self.write("journal", "");
+        let places: Vec<_> = [self.path("journal")]
+            .into_iter()
+            .chain(std::env::var_os("SEGUE_TEST_FRAMES").map(PathBuf::from))
+            .collect();
+        self.ok(&["config", "set", "sandbox.write", &json!(places).to_string()]);
+        self
+    }
+
+    /// Adds to the user's configuration.
+    pub fn configure(&self, toml: &str) {
+        self.write("home/config.toml", &format!("{}\n{toml}\n", self.read("home/config.toml")));
+    }
+
     pub fn add_agent(&self, name: &str, profile: Value) {
         let [program, role, profile] = self.agent_command(profile);
         self.ok(&["agents", "add", name, "--", &program, &role, &profile]);
@@ -165,7 +181,11 @@ impl Room {
     }
 
     pub fn next_ask(&self) -> Value {
-        wait_for("an ask", || self.json(&["inbox"]).get(0).cloned())
+        wait_for("an ask", || self.asks().into_iter().next())
+    }
+
+    pub fn asks(&self) -> Vec<Value> {
+        self.json(&["inbox"]).as_array().unwrap().iter().filter(|row| row["kind"] == "ask").cloned().collect()
     }
 
     /// The frames that scripted agents have received, less the offers of version 2.

@@ -38,7 +38,7 @@ fn an_ask_shows_the_command_or_diff_and_the_real_options() {
 #[test]
 fn an_answer_from_elsewhere_clears_the_prompt() {
     let room = Room::new();
-    let mut terminal = Terminal::run(room.run_command(&["--format", "quiet"], json!([ask_to_run("ls"), "report"])));
+    let mut terminal = Terminal::run(room.run_command(&["--format", "quiet"], json!([ask_to_run("make"), "report"])));
     terminal.until("y or n: ");
     room.ok(&["approve", room.next_ask()["id"].as_str().unwrap()]);
     let (code, rest) = terminal.finish();
@@ -48,7 +48,7 @@ fn an_answer_from_elsewhere_clears_the_prompt() {
 #[test]
 fn closing_the_terminal_leaves_the_turn_running_and_its_ask_in_the_inbox() {
     let room = Room::new();
-    let mut terminal = Terminal::run(room.run_command(&TEXT, json!([ask_to_run("ls"), "report"])));
+    let mut terminal = Terminal::run(room.run_command(&TEXT, json!([ask_to_run("make"), "report"])));
     terminal.until("y or n: ");
     drop(terminal.master);
     terminal.child.wait().unwrap();

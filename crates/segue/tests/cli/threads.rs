@@ -37,7 +37,7 @@ fn quiet_prints_only_the_message_and_text_keeps_remarks_on_stderr() {
     assert_eq!((quiet.out.as_str(), quiet.err.as_str()), ("**One**\nTwo ␛[2J\n", ""));
     let text = room.run(&["--format", "text", "--allow", "all"], script).exits(0);
     assert_eq!(text.out, "**One**\n\nPlan\n  [>] Step\n✓ Edit a.rs\n  @@ -1,1 +1,1 @@\n  -old\n  +new\n\nTwo ␛[2J\n");
-    ["mock · allow all · thread ", "is scripted", "done · ", " · 1 file changed · 1,234 tokens\n"]
+    ["mock · allow all, as far as it asks · thread ", "is scripted", "done · ", " · 1 file changed · 1,234 tokens\n"]
         .iter()
         .for_each(|part| assert_has(&text.err, part));
 }
@@ -108,7 +108,7 @@ fn cancel_empties_the_queue_too() {
 #[test]
 fn close_hides_a_thread_and_a_new_prompt_opens_it_again() {
     let room = Room::new();
-    room.detach(&["-t", "one"], json!([ask_to_run("ls")]));
+    room.detach(&["-t", "one"], json!([ask_to_run("make")]));
     room.next_ask();
     room.ok(&["close"]);
     assert_eq!((room.json(&["threads"]), room.json(&["inbox"])), (json!([]), json!([])));

@@ -1,0 +1,206 @@
+//! An ask while it waits: announcing it, and the answer of a person, of a rule that came later, or of the clock.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use segue_config::Notify;
+use segue_model::{
+    Actor, Answer, Ask, AskOption, Effect, Error, Event, Millis, OptionKind, Result, Rule, Scope, format_duration, head,
+};
+use serde_json::json;
+
+use super::Machine;
+use super::judging::SUBJECT_BYTES;
+use crate::state::{Deed, Pending};
+use crate::{queries, random_id};
+
+const ASK_ID_LENGTH: usize = 7;
+const MAX_THREAD_RULES: usize = 200;
+const MAX_MESSAGE_BYTES: usize = 16 << 10;
+/// Someone who is following the thread gets this long to answer before they are told.
+const WATCHER_GRACE: Millis = 15_000;
+const ANNOUNCER_PATIENCE: Duration = Duration::from_secs(600);
+
+impl Machine {
+    pub(super) fn open_ask(&mut self, mut pending: Pending, window: Option<Millis>) {
+        let timeout =
+            self.rulebook().and_then(|book| book.asks.timeout).filter(|timeout| timeout.0 > 0 && window.is_none());
+        let grace = if self.hub.store.is_followed(&self.thread.id) && window.is_none() { WATCHER_GRACE } else { 0 };
+        pending.ask.id = random_id(ASK_ID_LENGTH);
+        (pending.ask.allows_at, pending.ask.rejects_at) =
+            (window.map(|window| self.now + window), timeout.map(|timeout| self.now + timeout.0));
+        pending.announce_at = Some(self.now + grace);
+        self.drafts.push(Actor::Agent, Event::AskOpened { ask: pending.ask.clone().into() });
+        self.state.agent.iter_mut().zip([pending]).for_each(|(agent, pending)| agent.asks.push(pending));
+    }
+
+    /// `by` names the person.
+    pub fn answer(&mut self, id: &str, answer: &Answer, by: String) -> Result<()> {
+        let agent = self.state.agent.as_ref().ok_or_else(|| queries::no_such_ask(id))?;
+        let at = agent.asks.iter().position(|pending| pending.ask.id == id).ok_or_else(|| queries::no_such_ask(id))?;
+        let ask = agent.asks[at].ask.clone();
+        let option = choose(&ask, answer)?;
+        let accepted = option.as_ref().is_some_and(|option| option.kind.allows());
+        let given = if let Answer::Form(given) = answer { given } else { &Default::default() };
+        let filled = ask.form.as_ref().filter(|_| accepted).map(|form| segue_model::form::fill(form, given));
+        let filled =
+            filled.transpose().map_err(|error| error.hint(format!("Answer with: segue answer {id} NAME=VALUE...")))?;
+        let message = if let Answer::DenyWith(message) = answer { message.trim() } else { "" };
+        if message.len() > MAX_MESSAGE_BYTES {
+            return Err(Error::usage(format!("the message is over the limit of {} KiB", MAX_MESSAGE_BYTES >> 10)));
+        }
+        if let Answer::Always(scope) = answer {
+            self.save_rules(&ask.always, *scope)?;
+        }
+        let Some(agent) = &mut self.state.agent else { return Ok(()) };
+        let mut pending = agent.asks.remove(at);
+        if let Deed::Elicit(content) = &mut pending.deed {
+            *content = filled;
+        }
+        // ACP's answer to a permission request has no room for words, so there they steer the turn.
+        let steers = !message.is_empty() && matches!(pending.deed, Deed::Permit | Deed::Elicit(_));
+        self.close_ask(pending, option, Actor::User, by, &["the user did not allow this", message].join(". "));
+        let content = vec![
+            json!({"type": "text", "text": format!("I did not allow `{}`. {message}", head(ask.subject(), SUBJECT_BYTES))}),
+        ];
+        if let Some(turn) = self.state.turn.as_mut().filter(|turn| steers && !turn.last_leg) {
+            turn.steers.push(content.clone());
+            self.drafts.push(Actor::User, Event::Steered { content });
+        }
+        self.reconsider();
+        Ok(())
+    }
+
+    fn save_rules(&mut self, rules: &[Rule], scope: Scope) -> Result<()> {
+        match scope {
+            Scope::Thread if self.thread.rules.len() + rules.len() > MAX_THREAD_RULES => {
+                return Err(Error::usage(format!("a thread keeps at most {MAX_THREAD_RULES} rules"))
+                    .hint("Save it for the project instead."));
+            }
+            Scope::Thread => self.hub.next_edition(),
+            _ => self.hub.save_rules(&self.thread, rules, scope)?,
+        }
+        self.drafts.push(Actor::User, Event::RulesSaved { rules: rules.to_vec(), scope });
+        Ok(())
+    }
+
+    pub fn forget_rule(&mut self, rule: Box<Rule>) {
+        self.drafts.push_in(None, Actor::User, Event::RuleRemoved { rule });
+        self.hub.next_edition();
+    }
+
+    fn close_ask(&mut self, pending: Pending, option: Option<AskOption>, actor: Actor, by: String, why: &str) {
+        let Some(agent) = &mut self.state.agent else { return };
+        if let Some(option) =
+            option.as_ref().filter(|option| option.kind.allows() && matches!(pending.deed, Deed::Permit))
+        {
+            agent.grant(&pending.ask, option.kind == OptionKind::AllowAlways);
+        }
+        agent.session.heard = self.now;
+        self.drafts.push(actor, Event::AskClosed { id: pending.ask.id.clone(), option: option.clone(), by: Some(by) });
+        self.settle(pending, option.as_ref(), why);
+    }
+
+    /// Answers the open asks that the rules have come to cover, and those whose time is up.
+    pub fn reconsider(&mut self) {
+        for mut pending in self.state.agent.as_mut().map(|agent| std::mem::take(&mut agent.asks)).unwrap_or_default() {
+            let (verdict, is_due) =
+                (self.judge(&pending.ask), |time: Option<Millis>, now| time.is_some_and(|time| time <= now));
+            let answer = match verdict.effect() {
+                Effect::Deny => Some((false, verdict.rule())),
+                Effect::Allow if pending.ask.yes().is_some() => Some((true, verdict.rule())),
+                _ if is_due(pending.ask.allows_at, self.now) && verdict.allow_after().is_some() => {
+                    Some((true, verdict.rule()))
+                }
+                _ if is_due(pending.ask.rejects_at, self.now) => {
+                    let subject = head(pending.ask.subject(), SUBJECT_BYTES);
+                    self.state.turn.iter_mut().for_each(|turn| _ = turn.rejected.get_or_insert_with(|| subject.into()));
+                    let timeout = self.rulebook().and_then(|book| book.asks.timeout).unwrap_or_default();
+                    Some((false, format!("nobody answered within asks.timeout, {}", format_duration(timeout.0))))
+                }
+                _ => None,
+            };
+            if let Some((allowed, rule)) = answer {
+                let option = if allowed { pending.ask.yes() } else { pending.ask.no() }.cloned();
+                self.close_ask(pending, option, Actor::Rule, rule.clone(), &rule);
+                continue;
+            }
+            // The rule that opened its window is gone.
+            pending.ask.allows_at.take_if(|time| *time <= self.now);
+            self.announced.extend(pending.announce_at.take_if(|time| *time <= self.now).map(|_| pending.ask.clone()));
+            self.state.agent.iter_mut().zip([pending]).for_each(|(agent, pending)| agent.asks.push(pending));
+        }
+    }
+
+    /// Tells the user of asks that are waiting, in the caller's environment. The text never passes through a shell.
+    pub(super) fn announce(&mut self) {
+        for ask in std::mem::take(&mut self.announced) {
+            let notify = self.rulebook().and_then(|book| book.asks.notify.clone()).unwrap_or(Notify::Desktop(true));
+            let Some((agent, env)) =
+                self.state.agent.as_ref().and_then(|agent| Some((agent, self.envs.get(&agent.process.env)?)))
+            else {
+                return;
+            };
+            let (title, subject) =
+                (format!("{} is waiting", agent.settings.agent), head(ask.subject(), SUBJECT_BYTES).replace('\0', ""));
+            let words = match notify {
+                Notify::Desktop(false) => return,
+                Notify::Desktop(true) => desktop_command(&title, &subject),
+                Notify::Line(line) => vec!["/bin/sh".into(), "-c".into(), line],
+                Notify::Command(words) => words,
+            };
+            // An agent's directory may be on its PATH, and a sandbox must not get to choose what runs outside it.
+            let is_beyond_reach = |program: &std::path::PathBuf| {
+                segue_policy::within(&agent.roots(), program).is_none() || words[0].contains('/')
+            };
+            let found = words.first().and_then(|program| {
+                which::which_in_all(program, env.get("PATH"), &agent.settings.root).ok()?.find(is_beyond_reach)
+            });
+            let Some(program) = found else { return };
+            let mut command = tokio::process::Command::new(program);
+            command.args(&words[1..]).current_dir(&agent.settings.root).env_clear().envs(&env.0).kill_on_drop(true);
+            command.env_remove(segue_model::Environment::SOCKET).env_remove(segue_model::Environment::MCP_SERVERS);
+            command
+                .env("SEGUE_ASK", &ask.id)
+                .env("SEGUE_THREAD", &self.thread.id)
+                .env("SEGUE_AGENT", &agent.settings.agent)
+                .env("SEGUE_SUBJECT", subject);
+            if let Ok(mut child) = command.stdin(Stdio::null()).stdout(Stdio::null()).spawn() {
+                tokio::spawn(async move { tokio::time::timeout(ANNOUNCER_PATIENCE, child.wait()).await });
+            }
+        }
+    }
+}
+
+fn desktop_command(title: &str, text: &str) -> Vec<String> {
+    let markup_free = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('\\', "\\\\");
+    let script = "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run";
+    let words: &[&str] = match cfg!(target_os = "macos") {
+        true => &["osascript", "-e", script, title, text],
+        false => &["notify-send", "--app-name=Segue", "--", title, &markup_free],
+    };
+    words.iter().map(|word| word.to_string()).collect()
+}
+
+fn choose(ask: &Ask, answer: &Answer) -> Result<Option<AskOption>> {
+    let unclear = |why: String| {
+        let options: Vec<_> =
+            ask.options.iter().zip(1..).map(|(option, number)| format!("{number} ({})", option.name)).collect();
+        Error::usage(why).hint(format!("Choose with `segue approve {} --option N`: {}", ask.id, options.join(", ")))
+    };
+    let option = match answer {
+        Answer::Deny | Answer::DenyWith(_) => return Ok(ask.no().cloned()),
+        Answer::Form(_) if ask.form.is_none() => Err(unclear(format!("ask {} is not a form", ask.id))),
+        Answer::Always(_) if ask.always.is_empty() => {
+            let why = ask.why.as_deref().unwrap_or("it is a question");
+            Err(Error::usage(format!("no rule can be saved for ask {}: {why}", ask.id)).hint("Approve it this once."))
+        }
+        Answer::Approve | Answer::Always(_) | Answer::Form(_) => {
+            ask.yes().ok_or_else(|| unclear(format!("ask {} has no single option that says yes once", ask.id)))
+        }
+        Answer::Option(wanted) => {
+            ask.option(wanted).ok_or_else(|| unclear(format!("ask {} has no option `{wanted}`", ask.id)))
+        }
+    };
+    option.cloned().map(Some)
+}

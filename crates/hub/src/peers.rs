@@ -1,0 +1,93 @@
+//! Who is calling, and what an agent may not do through the API.
+//!
+//! An agent that is not in a sandbox could get around this, as it could edit the configuration. It keeps a model that
+//! is looking for a way forward from approving itself.
+
+use segue_model::{Allow, Command, Error, PolicyQuestion, Result, Settings, ThreadInfo};
+
+use crate::Hub;
+use crate::policies::roots;
+use crate::state::State;
+
+#[derive(Debug, Clone)]
+pub enum Peer {
+    User {
+        uid: u32,
+    },
+    /// A process of this thread's agent.
+    Agent(String),
+    /// One in a sandbox, or that cannot be told from one. It may read its own thread, if it has one, and no more.
+    Confined(Option<String>),
+}
+
+fn refused(what: &str) -> Error {
+    Error::usage(format!("an agent cannot {what}"))
+        .hint("This command came from an agent's own processes. Ask the user to run it.")
+}
+
+impl Peer {
+    /// Refuses a query about anything but `thread`, or about no thread, from a sandbox.
+    pub fn may_read(&self, thread: Option<&str>) -> Result<()> {
+        match self {
+            Self::Confined(own) if own.is_none() || own.as_deref() != thread => {
+                Err(refused("look beyond its own thread from a sandbox"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn may_send(&self, command: &Command) -> Result<()> {
+        let what = match (self, command) {
+            (Self::User { .. }, _) => return Ok(()),
+            (_, Command::Answer { .. }) => "answer an ask",
+            (_, Command::Trust { .. }) => "grant trust",
+            (
+                _,
+                Command::SetConfig { .. } | Command::AddAgent(_) | Command::RemoveAgent { .. } | Command::Login { .. },
+            ) => "change the configuration",
+            (_, Command::Policy { question: PolicyQuestion::Remove { .. }, .. }) => "change the policy",
+            (Self::Agent(_), _) | (_, Command::Seen { .. }) => return Ok(()),
+            (Self::Confined(_), _) => "give commands from a sandbox",
+        };
+        Err(refused(what))
+    }
+}
+
+impl Hub {
+    /// `pid` is absent for a process that this system cannot see, which no keeper here has started.
+    pub fn peer(&self, uid: u32, pid: Option<u32>, by_session_socket: bool) -> Peer {
+        let Ok(keepers) = pid.map_or(Ok(vec![]), |pid| segue_keeper::keepers_above(pid, &self.home.run_dir())) else {
+            return Peer::Confined(None);
+        };
+        let Some(keeper) = keepers.last() else {
+            return if by_session_socket { Peer::Confined(None) } else { Peer::User { uid } };
+        };
+        let owner = self.store.checkpointed().unwrap_or_default().into_iter().find_map(|thread| {
+            let state: State = serde_json::from_str(&self.store.checkpoint(&thread).ok()??).ok()?;
+            let is_live = state.keepers().any(|own| own == keeper)
+                && state.leaving.iter().all(|leaving| leaving.keeper != *keeper);
+            Some((thread, state.agent.filter(|_| is_live)?.bounds.is_some()))
+        });
+        match owner {
+            Some((thread, false)) if !by_session_socket => Peer::Agent(thread),
+            owner => Peer::Confined(owner.map(|(thread, _)| thread)),
+        }
+    }
+
+    /// An agent may set others to work, with no more than it has itself.
+    pub(crate) fn check_delegation(&self, peer: &Peer, target: Option<&ThreadInfo>, settings: &Settings) -> Result<()> {
+        let Peer::Agent(own) = peer else { return Ok(()) };
+        let ThreadInfo { settings: mine, rules, .. } = self.existing(own)?;
+        let among = |part: &[String], all: &[String]| part.iter().all(|item| all.contains(item));
+        let no_more = settings.allow <= mine.allow
+            && among(&settings.allow_commands, &mine.allow_commands)
+            && roots(settings).iter().all(|dir| segue_policy::within(&roots(&mine), dir).is_some())
+            && settings.mcp_configs.iter().all(|file| mine.mcp_configs.contains(file))
+            && target.is_none_or(|target| target.rules.iter().all(|rule| rules.contains(rule)));
+        if no_more || mine.allow == Allow::All {
+            Ok(())
+        } else {
+            Err(refused("give a thread more permissions than its own"))
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Which keeper, if any, a process descends from.
+
+use std::io;
+use std::path::Path;
+
+use crate::SUBCOMMAND;
+
+const MAX_GENERATIONS: usize = 4096;
+
+/// The ids of the keepers in `dir` above this process, the nearest first. Any process can pose as one, but none can
+/// hide the true one above it. It fails if the process has gone, and then it may be anyone's.
+pub fn keepers_above(pid: u32, dir: &Path) -> io::Result<Vec<String>> {
+    // An ancestor that exits meanwhile leaves its children to another.
+    climb(pid, dir).or_else(|_| climb(pid, dir)).or_else(|_| climb(pid, dir))
+}
+
+fn climb(mut pid: u32, dir: &Path) -> io::Result<Vec<String>> {
+    let mut keepers = vec![];
+    for _ in 0..MAX_GENERATIONS {
+        // A daemon that a keeper revived is below it, and so are that daemon's own keepers.
+        if pid <= 1 || pid == std::process::id() {
+            return Ok(keepers);
+        }
+        let (parent, command) = look(pid)?;
+        if let [_, role, home, id, ..] = &command[..]
+            && role == SUBCOMMAND
+            && Path::new(home) == dir
+        {
+            keepers.push(id.clone());
+        }
+        pid = parent;
+    }
+    Err(io::Error::other("its ancestry is too long"))
+}
+
+/// A process's parent, and its arguments if it could be a keeper. This is on the path of every command.
+#[cfg(target_os = "linux")]
+fn look(pid: u32) -> io::Result<(u32, Vec<String>)> {
+    use std::io::Read;
+    let mut buffer = [0; 256];
+    let length = match std::fs::File::open(format!("/proc/{pid}/stat")) {
+        Ok(mut file) => file.read(&mut buffer)?,
+        // Where /proc hides other users' processes, such as `sshd`, the user's own ancestry ends here.
+        Err(_)
+            if rustix::process::Pid::from_raw(pid as i32).map(rustix::process::test_kill_process)
+                == Some(Err(rustix::io::Errno::PERM)) =>
+        {
+            return Ok((0, vec![]));
+        }
+        Err(error) => return Err(error),
+    };
+    let status = String::from_utf8_lossy(&buffer[..length]);
+    let mut numbers =
+        status.rsplit(')').next().unwrap_or_default().split(' ').skip(2).map(|number| number.parse::<u32>().ok());
+    let (parent, session) = numbers.next().flatten().zip(numbers.nth(1).flatten()).ok_or(io::ErrorKind::InvalidData)?;
+    let command = if session == pid { std::fs::read(format!("/proc/{pid}/cmdline"))? } else { vec![] };
+    Ok((parent, command.split(|byte| *byte == 0).map(|word| String::from_utf8_lossy(word).into_owned()).collect()))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn look(pid: u32) -> io::Result<(u32, Vec<String>)> {
+    use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+    let (mut system, pid) = (System::new().map_err(io::Error::other)?, Pid::from_u32(pid));
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[pid]),
+        true,
+        ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always),
+    );
+    let process = system.process(pid).ok_or(io::ErrorKind::NotFound)?;
+    Ok((
+        process.parent().map_or(0, Pid::as_u32),
+        process.cmd().iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+    ))
+}

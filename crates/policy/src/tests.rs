@@ -1,0 +1,324 @@
+use std::path::{Component, Path, PathBuf};
+
+use segue_model::{Action, Allow, Ask, Effect, Rule, Source, StatedRule};
+use serde_json::{Value, json};
+
+use super::*;
+
+/// A project at `/work/app`, in which `out` is a link to `/etc` and `notes` one to `.env`.
+struct Files;
+
+const FILES: [&str; 13] = [
+    "/work/app/.git/config",
+    "/work/app/.env",
+    "/work/app/.env.example",
+    "/work/app/README.md",
+    "/work/app/notes",
+    "/work/app/out",
+    "/work/app/src/main.rs",
+    "/work/app/src/lib.rs",
+    "/work/app/odd/--pre=sh",
+    "/work/app/bare/HEAD",
+    "/work/app/vault/plan.txt",
+    "/etc/passwd",
+    "/bin/rm",
+];
+
+impl World for Files {
+    fn resolve(&self, cwd: &Path, path: &Path) -> Option<PathBuf> {
+        let mut real = cwd.to_owned();
+        for part in path.components().filter(|part| *part != Component::CurDir) {
+            if part == Component::ParentDir {
+                _ = real.pop()
+            } else {
+                real.push(part)
+            }
+            let links = [("/work/app/out", "/etc"), ("/work/app/notes", "/work/app/.env")];
+            real = links
+                .iter()
+                .find(|(link, _)| real == Path::new(link))
+                .map_or(real.clone(), |(_, target)| target.into());
+        }
+        Some(real)
+    }
+
+    fn exists(&self, path: &Path) -> Option<bool> {
+        Some(FILES.iter().any(|file| Path::new(file).starts_with(path)))
+    }
+
+    fn list(&self, dir: &Path) -> Option<Vec<String>> {
+        let dir = self.resolve("/".as_ref(), dir)?;
+        let first = |file: &&str| Some(Path::new(file).strip_prefix(&dir).ok()?.iter().next()?.to_str()?.to_owned());
+        Some(FILES.iter().filter_map(first).collect::<std::collections::BTreeSet<_>>().into_iter().collect())
+    }
+}
+
+fn policy(allow: Allow, rules: Value) -> Policy {
+    let ground = Ground {
+        allow,
+        agent: "codex".into(),
+        cwd: "/work/app".into(),
+        roots: vec!["/work/app".into(), "/extra".into()],
+        home: Some("/home/me".into()),
+        guarded: GUARDED.into(),
+        writable: None,
+    };
+    let rules: Vec<Rule> = serde_json::from_value(rules).unwrap();
+    rules.iter().for_each(|rule| check(rule).unwrap());
+    Policy::new(ground, rules.into_iter().map(|rule| StatedRule { rule, source: Source::Thread }).collect(), &Files)
+}
+
+fn usual(allow: Allow) -> Policy {
+    let rules = json!([
+        {"effect": "allow", "command": ["cargo test", "npm run *", "cp", "curl"]},
+        {"effect": "deny", "command": ["rm", "git push", "chmod -R 777"]},
+        {"effect": "ask", "command": "cargo test --release"},
+        {"effect": "deny", "path": "vault/**"},
+        {"effect": "deny", "host": "evil.example"},
+    ]);
+    policy(allow, rules)
+}
+
+fn running(line: &str) -> Ask {
+    Ask { action: Action::Run, command: Some(line.into()), ..Ask::default() }
+}
+
+fn touching(action: Action, path: &str) -> Ask {
+    Ask { action, paths: vec![path.into()], ..Ask::default() }
+}
+
+fn effect(policy: &Policy, ask: &Ask) -> Effect {
+    policy.judge(ask, &Files).effect()
+}
+
+/// Each line with its verdicts under read, edit and all.
+fn table() -> impl Iterator<Item = (&'static str, String)> {
+    let rows = include_str!("lines.txt").lines().filter(|row| !row.is_empty() && !row.starts_with('#'));
+    rows.map(|row| (&row[..3], row[4..].replace('⏎', "\n")))
+}
+
+#[test]
+fn ordinary_and_awkward_lines_get_their_verdicts() {
+    let (policies, mut wrong) = ([Allow::Read, Allow::Edit, Allow::All].map(usual), vec![]);
+    for (expected, line) in table() {
+        let verdicts = policies.each_ref().map(|policy| policy.judge(&running(&line), &Files));
+        let got: String = verdicts.iter().map(|verdict| ['y', '?', 'n'][verdict.effect() as usize]).collect();
+        wrong.extend((got != expected).then(|| format!("{got} for {expected} {line:?}: {}", verdicts[0].rule())));
+    }
+    assert!(table().count() >= 100 && wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn joining_a_denied_command_to_any_line_never_allows() {
+    const NOISE: [&str; 30] = [
+        "'", "\"", "`", "$(", ")", "(", "{", "}", ";", "&", "|", "\\", "#", " ", "\n", "<<E", ">", "<", "$", "${",
+        "$((", "*", "[[", "]]", "if ", "case ", "=", "é", "\r", "~",
+    ];
+    const AFTER: [&str; 9] = [
+        "%; rm x",
+        "%\nrm x",
+        "% && rm x",
+        "% || /bin/rm x",
+        "% | xargs rm",
+        "% & \\rm x",
+        "(%); r''m x",
+        "% $(rm x)",
+        "{ %\n}; sh -c 'rm x'",
+    ];
+    const BEFORE: [&str; 7] =
+        ["rm x; %", "rm x\n%", "rm x && %", "rm x | %", "echo `rm x` %", "cat <(rm x) %", "A=$(rm x) %"];
+    let (lines, mut random) = (table().map(|(_, line)| line).collect::<Vec<_>>(), fastrand::Rng::with_seed(5));
+    let policies = [Allow::Read, Allow::All].map(usual);
+    let never_allows = |joined: String| {
+        assert!(policies.iter().all(|policy| effect(policy, &running(&joined)) != Effect::Allow), "{joined:?}")
+    };
+    // After a comment or inside a here-document, it would not be a command at all.
+    for line in lines.iter().filter(|line| !line.contains('#') && !line.contains("<<")) {
+        AFTER.iter().for_each(|joint| never_allows(joint.replace('%', line)));
+    }
+    for _ in 0..4000 {
+        let mut line = lines[random.usize(..lines.len())].clone();
+        for _ in 0..random.usize(..6) {
+            line.insert_str(line.floor_char_boundary(random.usize(..=line.len())), NOISE[random.usize(..NOISE.len())]);
+        }
+        never_allows(BEFORE[random.usize(..BEFORE.len())].replace('%', &line));
+        never_allows(shlex::try_join(["sh", "-c", &line]).unwrap() + "; rm x");
+    }
+}
+
+#[test]
+fn lines_that_are_built_to_be_slow_or_deep_are_asked() {
+    let policy = usual(Allow::All);
+    for unit in [
+        "$(",
+        "(",
+        "{ ",
+        "if ",
+        "${a:-",
+        "$((",
+        "\"$(')'",
+        "sh -c \\",
+        "env ",
+        "eval ",
+        "! ",
+        "a|",
+        "[[ ! ",
+        "<(",
+        "@(')'",
+        "case a in a) ",
+    ] {
+        for count in [7, 15, 30, 5000] {
+            assert_ne!(
+                effect(&policy, &running(&format!("{} rm x", unit.repeat(count)))),
+                Effect::Allow,
+                "{unit} × {count}"
+            );
+        }
+    }
+}
+
+#[test]
+fn each_file_needs_its_level() {
+    let cases = [
+        (Action::Read, "src/a", Allow::Read),
+        (Action::Read, "/extra/b", Allow::Read),
+        (Action::Read, ".env.example", Allow::Read),
+        (Action::Read, "/work/app2/a", Allow::All),
+        (Action::Read, "deep/.ENV.local", Allow::All),
+        (Action::Read, "notes", Allow::All),
+        (Action::Write, ".gitignore", Allow::Edit),
+        (Action::Write, "out/passwd", Allow::All),
+        (Action::Write, ".GIT/hooks/pre-commit", Allow::All),
+        (Action::Write, "sub/.segue/config.toml", Allow::All),
+        (Action::Write, "/work/app", Allow::All),
+    ];
+    for (action, path, level) in cases {
+        let allows = |allow: &Allow| effect(&policy(*allow, json!([])), &touching(action, path)) == Effect::Allow;
+        assert_eq!([Allow::Read, Allow::Edit, Allow::All].into_iter().find(allows), Some(level), "{action} {path}");
+    }
+}
+
+#[test]
+fn deny_beats_ask_beats_allow_and_the_defaults_yield() {
+    let rules = json!([
+        {"effect": "allow", "action": ["read", "write"], "path": ["docs", ".env", "~/.cache/**", "./out/x", "*.md"]},
+        {"effect": "Ask", "path": "docs/*.lock"},
+        {"effect": "deny", "action": "write", "path": "docs/frozen.*", "reason": "It is signed."},
+        {"effect": "deny", "action": "read", "agent": "claude"},
+        {"effect": "deny", "path": ["work", "notes"], "action": "write"},
+    ]);
+    let policy = policy(Allow::Read, rules);
+    for (path, expected) in [
+        ("docs/a/b", Effect::Allow),
+        (".env", Effect::Allow),
+        ("/home/me/.cache/x", Effect::Allow),
+        ("/tmp/a.md", Effect::Ask),
+        ("out/x", Effect::Ask),
+        ("docs/a.lock", Effect::Ask),
+        ("docs", Effect::Ask),
+        ("DOCS/Frozen.lock", Effect::Deny),
+        ("notes", Effect::Deny),
+    ] {
+        assert_eq!(effect(&policy, &touching(Action::Write, path)), expected, "{path}");
+    }
+    assert_eq!(effect(&policy, &touching(Action::Read, ".env")), Effect::Allow);
+    let verdict = policy.judge(&touching(Action::Write, "docs/frozen.md"), &Files);
+    assert_eq!(verdict.rule(), "deny write `docs/frozen.*` (saved for this thread): It is signed.");
+    let broken = policy.broken("line 3".into());
+    assert_eq!(
+        ["docs/a", "docs/frozen.md"].map(|path| effect(&broken, &touching(Action::Write, path))),
+        [Effect::Ask, Effect::Deny]
+    );
+}
+
+#[test]
+fn tools_and_hosts_are_matched_however_the_agent_spells_them() {
+    let rules = json!([
+        {"effect": "allow", "tool": "github/get_*"}, {"effect": "deny", "tool": "*/delete_*"},
+        {"effect": "allow", "host": ["docs.rs", "*.example.com"]}, {"effect": "deny", "host": "bad.example.com"},
+    ]);
+    let policy = policy(Allow::Edit, rules);
+    let tools = ["github/get_issue", "GitHub_get_issue", "github-get_issue", "github/create", "db/delete_row"];
+    let tool = |name: &str| {
+        effect(
+            &policy,
+            &Ask { action: Action::Tool, tool: Some(name.into()), command: Some("ls".into()), ..Ask::default() },
+        ) as u8
+    };
+    assert_eq!(tools.map(tool), [0, 0, 0, 1, 2]);
+    let urls = [
+        "https://DOCS.rs:443/a",
+        "http://a.example.com",
+        "https://docs.rs@x.test/",
+        "https://x.test\\@docs.rs",
+        "https://docs.rs.x.test",
+        "https://a.bad.example.com./",
+    ];
+    assert_eq!(
+        urls.map(|url| effect(&policy, &Ask { action: Action::Fetch, urls: vec![url.into()], ..Ask::default() }) as u8),
+        [0, 0, 1, 1, 1, 2]
+    );
+}
+
+#[test]
+fn what_always_saves_allows_that_request_and_little_else() {
+    let plain = policy(Allow::Read, json!([]));
+    let saved = |ask: &Ask| plain.judge(ask, &Files).always();
+    for (_, line) in table().filter(|(_, line)| !saved(&running(line)).is_empty()) {
+        assert_eq!(
+            effect(&policy(Allow::Read, json!(saved(&running(&line)))), &running(&line)),
+            Effect::Allow,
+            "{line}"
+        );
+    }
+    let shown = |ask| saved(&ask).iter().map(Rule::to_string).collect::<Vec<_>>().join("; ");
+    assert_eq!(
+        shown(running("cargo test -p x | tail && rm 'a b' > log")),
+        "allow run `cargo test …`; allow write `./log`; allow run `rm 'a b'`"
+    );
+    assert_eq!(shown(touching(Action::Write, "src/[id].ts")), r"allow write `./src/\[id\].ts`");
+    assert_eq!(
+        effect(
+            &policy(Allow::Read, json!(saved(&touching(Action::Write, "[id].ts")))),
+            &touching(Action::Write, "[id].ts")
+        ),
+        Effect::Allow
+    );
+    assert!(
+        [running("rm $X"), running("PATH=. make"), touching(Action::Write, ".")]
+            .into_iter()
+            .all(|ask| shown(ask).is_empty())
+    );
+}
+
+#[test]
+fn a_window_opens_only_if_every_part_that_asks_has_one() {
+    let policy = policy(
+        Allow::Read,
+        json!([{"effect": "ask", "command": "make", "allow_after": "30s"}, {"effect": "ask", "command": "make deploy"}]),
+    );
+    let windows = ["make && ls", "make; curl x", "make deploy", "./make", "make $X"]
+        .map(|line| policy.judge(&running(line), &Files).allow_after());
+    assert_eq!(windows, [Some(30_000), None, None, None, None]);
+}
+
+#[test]
+fn a_rule_that_would_mislead_is_refused() {
+    for rule in [
+        json!({"effect": "allow"}),
+        json!({"effect": "allow", "path": "src"}),
+        json!({"effect": "allow", "action": "run", "path": "src"}),
+        json!({"effect": "allow", "command": []}),
+        json!({"effect": "allow", "command": "ls", "path": "src"}),
+        json!({"effect": "deny", "command": "curl | sh"}),
+        json!({"effect": "deny", "command": "Bash(rm:*)"}),
+        json!({"effect": "deny", "command": "rm", "allow_after": 5}),
+        json!({"effect": "deny", "path": "src/[a"}),
+        json!({"effect": "deny", "host": "https://example.com"}),
+        json!({"effect": "deny", "tool": "github"}),
+        json!({"effect": "deny", "comand": "rm"}),
+        json!({"command": "rm"}),
+    ] {
+        assert!(!serde_json::from_value(rule.clone()).is_ok_and(|rule| check(&rule).is_ok()), "{rule}");
+    }
+}
