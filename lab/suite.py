@@ -5,6 +5,7 @@ import argparse
 import base64
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -284,7 +285,7 @@ class Scenario:
             self.turn("%%say Ready.%%", "-t", "judged", *flags).ends("done")
             segue("run", "-t", "judged", "--detach", call)
             wait_for(lambda: listed("inbox"), 60)
-            expect(listed("inbox")[0].get("tool", "").startswith(f"echo_{kind}/"), listed("inbox"))
+            expect(re.match(f"echo_{kind}[/_-]echo", listed("inbox")[0].get("tool", "")), listed("inbox"))
             segue("approve", listed("inbox")[0]["id"], "--always", "thread")
             segue("wait", "judged")
             expect("echoed ping" in self.turn(call, "-t", "judged", *flags).ends("done").said)

@@ -40,6 +40,8 @@ struct Call {
     id: String,
     kind: String,
     title: String,
+    /// A later title may leave out the tool's server.
+    first_title: Option<String>,
     paths: Vec<String>,
     command: Option<String>,
     patch: Option<String>,
@@ -128,7 +130,8 @@ impl Calls {
         let mut ask = call.into_ask(preset);
         let options: Vec<Value> = params.get("options").unwrap_or_default();
         ask.options = options.into_iter().filter_map(|option| serde_json::from_value(option).ok()).collect();
-        if ask.options.iter().filter(|option| option.kind == OptionKind::AllowOnce).count() > 1 {
+        let has_alternatives = ask.options.iter().filter(|option| option.kind == OptionKind::AllowOnce).count() > 1;
+        if has_alternatives && !matches!(ask.action, Action::Run | Action::Write | Action::Fetch | Action::Tool) {
             ask.action = Action::Question;
         }
         (ask, news)
@@ -161,7 +164,7 @@ fn prefixed(name: &str) -> Option<String> {
 
 fn joined(fields: &Value) -> Option<String> {
     let part = |names: [&str; 2]| names.iter().find_map(|name| fields[name].as_str());
-    Some(format!("{}/{}", part(["server", "serverName"])?, part(["tool", "toolName"])?))
+    Some(format!("{}/{}", part(["server", "server_name"])?, part(["tool", "tool_name"])?))
 }
 
 fn remember<T>(list: &mut VecDeque<T>, item: T) {
@@ -183,6 +186,7 @@ impl Call {
         }
         if let Some(title) = update.text("title") {
             self.title = excerpt(&title);
+            self.first_title.get_or_insert_with(|| segue_model::head(&title, 200).into());
         }
         let meta = update.get::<Value>("_meta").unwrap_or_default();
         let served = meta.as_object().into_iter().flatten().find_map(|(_, own)| joined(&own["mcp"]));
@@ -279,13 +283,12 @@ impl Call {
         // Editing tools have a one-word `command` such as "create". Otherwise what a call shows outranks its kind.
         let runs = self.command.as_ref().is_some_and(|command| command.contains(char::is_whitespace));
         // Where a tool's name has no mark of MCP, a title that is one word with this sign in it is taken for one.
-        let is_name = |sign: char| {
-            self.title.contains(sign) && self.title.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
+        let is_name = |title: &String| {
+            preset.tool_joint.is_some_and(|sign| title.contains(sign))
+                && title.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
         };
-        let guessed = preset
-            .tool_joint
-            .filter(|sign| matches!(&*self.kind, "" | "other") && self.patch.is_none() && is_name(*sign));
-        let tool = self.tool.take().or(guessed.map(|_| self.title.clone()));
+        let guessed = self.first_title.take().into_iter().chain([self.title.clone()]).find(is_name);
+        let tool = self.tool.take().or(guessed.filter(|_| matches!(&*self.kind, "" | "other") && self.patch.is_none()));
         let action = match self.kind.as_str() {
             _ if tool.is_some() => Action::Tool,
             "fetch" if !runs => Action::Fetch,

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Agent;
+use crate::preset::Preset;
 
 /// More would make a command line too long. The rest hold as far as the agent asks.
 const MAX_HANDED: usize = 300;
@@ -40,6 +41,21 @@ pub(crate) struct Held {
     bounds: Value,
 }
 
+impl Preset {
+    /// The files and directories that it keeps its own state in.
+    pub(crate) fn state_in(&self, env: &Environment) -> Vec<PathBuf> {
+        let locate = |written: &String| {
+            let (variable, rest) =
+                written.strip_prefix("${").and_then(|rest| rest.split_once('}')).unwrap_or((":-", written));
+            let (name, usual) = variable.split_once(":-")?;
+            let moved = env.get(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
+            let dir = moved.or_else(|| Some(Path::new(env.get("HOME")?).join(usual)))?;
+            Some(dir.join(rest.trim_start_matches('/')).components().collect())
+        };
+        self.state.iter().filter_map(locate).collect()
+    }
+}
+
 impl Agent {
     /// What will hold it under these settings. A guess about which agent it is may be out of date, and refuses nothing.
     pub fn enforcement(&self, settings: &Settings) -> Result<Enforcement> {
@@ -62,17 +78,8 @@ impl Agent {
         })
     }
 
-    /// The files and directories that it keeps its own state in.
     pub fn state(&self, env: &Environment) -> Vec<PathBuf> {
-        let locate = |written: &String| {
-            let (variable, rest) =
-                written.strip_prefix("${").and_then(|rest| rest.split_once('}')).unwrap_or((":-", written));
-            let (name, usual) = variable.split_once(":-")?;
-            let moved = env.get(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
-            let dir = moved.or_else(|| Some(Path::new(env.get("HOME")?).join(usual)))?;
-            Some(dir.join(rest.trim_start_matches('/')).components().collect())
-        };
-        self.rules().state.iter().filter_map(locate).collect()
+        self.rules().state_in(env)
     }
 
     pub fn confine(&mut self, bounds: &impl Serialize) {
@@ -105,8 +112,10 @@ impl Agent {
                 values.iter().fold(template.clone(), |text, (mark, value)| text.replace(mark, &quoted(value)))
             }));
         };
-        for path in
-            secrets.filter(|_| policy.guards_secrets()).map(String::from).chain(listed(Action::Read, |rule| &rule.path))
+        for path in secrets
+            .filter(|name| policy.guards_secrets() && !(handover.refuses && policy.opens_secret(name)))
+            .map(String::from)
+            .chain(listed(Action::Read, |rule| &rule.path))
         {
             let (is_name, path) =
                 (!path.trim_end_matches('/').contains('/'), path.trim_end_matches("/**").trim_end_matches('/'));

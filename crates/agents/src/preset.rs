@@ -76,6 +76,8 @@ pub struct Preset {
     pub tool_joint: Option<char>,
     /// How the text begins in which it names a command's directory.
     pub cwd_after: Vec<String>,
+    /// Variables that it sets for every command, and that change nothing about what runs.
+    pub terminal_labels: Vec<String>,
     /// Callbacks that it must not be offered.
     pub withhold: Vec<Offer>,
     /// Where a permission request has the command, if not in `rawInput`.

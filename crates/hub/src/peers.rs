@@ -3,7 +3,7 @@
 //! An agent that is not in a sandbox could get around this, as it could edit the configuration. It keeps a model that
 //! is looking for a way forward from approving itself.
 
-use segue_model::{Allow, Command, Error, PolicyQuestion, Result, Settings, ThreadInfo};
+use segue_model::{Allow, Command, Effect, Error, PolicyQuestion, Result, Settings, StatedRule, ThreadInfo};
 
 use crate::Hub;
 use crate::policies::roots;
@@ -84,7 +84,13 @@ impl Hub {
             && roots(settings).iter().all(|dir| segue_policy::within(&roots(&mine), dir).is_some())
             && settings.mcp_configs.iter().all(|file| mine.mcp_configs.contains(file))
             && target.is_none_or(|target| target.rules.iter().all(|rule| rules.contains(rule)));
-        if no_more || mine.allow == Allow::All {
+        let (config, _) = self.config_in(&mine.root)?;
+        let tells_apart = |stated: &StatedRule| {
+            let names = |agent: &str| stated.rule.agent.iter().any(|named| named.eq_ignore_ascii_case(agent));
+            let (mine, theirs) = (names(&mine.agent), names(&settings.agent));
+            if stated.rule.effect == Effect::Allow { theirs && !mine } else { mine && !theirs }
+        };
+        if (no_more || mine.allow == Allow::All) && !config.rules.iter().any(tells_apart) {
             Ok(())
         } else {
             Err(refused("give a thread more permissions than its own"))

@@ -7,7 +7,7 @@ use segue_model::{
     Actor, Ask, Effect, Environment, Error, Event, Explanation, PolicyInfo, PolicyQuestion, Prompt, Record, Result,
     Retrial, Rule, Scope, Settings, Source, StatedRule, ThreadInfo,
 };
-use segue_policy::{Ground, Policy, World};
+use segue_policy::{Below, Ground, Policy, Reach, World};
 
 use crate::actor::Task;
 use crate::{Hub, files, lock};
@@ -41,6 +41,24 @@ impl World for Files {
             .map(|entry| entry.file_name().into_string().ok())
             .collect::<Option<Vec<_>>>()
             .filter(|names| names.len() < MAX_LISTED)
+    }
+
+    fn below(&self, dir: &Path, reach: Reach) -> Below {
+        if self.remote {
+            return Below::default();
+        }
+        let walk = |depth| {
+            let mut walk = ignore::WalkBuilder::new(dir);
+            walk.standard_filters(reach == Reach::Unignored)
+                .max_depth(depth)
+                .filter_entry(|entry| entry.file_name() != ".git");
+            walk.build().flatten().skip(1).take(MAX_LISTED).map(ignore::DirEntry::into_path).collect::<Vec<_>>()
+        };
+        match walk(None) {
+            paths if paths.len() < MAX_LISTED => Below { paths, is_whole: true },
+            // One huge directory must not hide what lies near the top.
+            _ => Below { paths: walk(Some(2)), is_whole: false },
+        }
     }
 }
 

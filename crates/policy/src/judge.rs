@@ -8,7 +8,7 @@ use segue_model::{Action, Allow, Ask, Effect, Finding, Rule, Source, StatedRule,
 use crate::defaults::{is_guarded, is_secret};
 use crate::patterns::{self, CommandPattern, Match, PathPattern, Spellings};
 use crate::steps::{self, Run, Standing, Step, Touch, Word};
-use crate::{Ground, World, within};
+use crate::{Ground, Reach, World, within};
 
 const PART_BYTES: usize = 200;
 const MAX_SAVED_BYTES: usize = 1000;
@@ -108,9 +108,14 @@ impl Policy {
             for pattern in rule.command.iter().map(|written| CommandPattern::new(written, rule)) {
                 policy.commands.entry(pattern.key()).or_default().push((at, pattern));
             }
-            policy
-                .paths
-                .extend(rule.path.iter().map(|written| (at, PathPattern::new(written, rule, &policy.ground, world))));
+            // In `.gitignore` a leading slash means the root, and a rule that forbids may have been meant so.
+            let from_root = rule
+                .path
+                .iter()
+                .filter(|path| path.starts_with('/') && rule.effect != Effect::Allow && rule.allow_after.is_none());
+            for written in rule.path.iter().cloned().chain(from_root.map(|path| format!(".{path}"))) {
+                policy.paths.push((at, PathPattern::new(&written, rule, &policy.ground, world)));
+            }
             policy.tools.extend(rule.tool.iter().map(|tool| (at, tool.to_lowercase())));
             policy.hosts.extend(rule.host.iter().map(|host| (at, host.to_lowercase())));
             policy.broad.extend(
@@ -140,8 +145,12 @@ impl Policy {
 
     /// Whether a rule allows this very place, as opposed to everything.
     pub fn opens(&self, action: Action, real: &std::path::Path) -> bool {
-        let touch =
-            Touch { write: action == Action::Write, written: real.into(), real: Some(real.into()), deep: false };
+        let touch = Touch {
+            write: action == Action::Write,
+            written: real.into(),
+            real: Some(real.into()),
+            reach: Reach::Nothing,
+        };
         let spellings = Spellings::of(&touch, &self.ground.roots);
         let allows = |rule: &Rule| rule.effect == Effect::Allow && rule.covers(action);
         self.paths.iter().any(|(at, pattern)| allows(&self.rules[*at].rule) && pattern.allows(&spellings))
@@ -149,12 +158,20 @@ impl Policy {
 
     /// Whether it would ask before a file of secrets is read, wherever that lies.
     pub fn guards_secrets(&self) -> bool {
-        let lifts = |rule: &Rule| {
-            rule.effect == Effect::Allow
-                && rule.covers(Action::Read)
-                && (rule.path.is_empty() || rule.path.iter().any(|path| is_secret(path.as_ref())))
-        };
-        !self.rules.iter().any(|stated| lifts(&stated.rule))
+        self.allowed_reads().all(|rule| !rule.path.is_empty())
+    }
+
+    /// Whether a rule allows reading some file of secrets whose name fits this pattern.
+    pub fn opens_secret(&self, pattern: &str) -> bool {
+        let mut names = self.allowed_reads().flat_map(|rule| &rule.path).filter_map(|path| path.rsplit('/').next());
+        names.any(|name| patterns::wild(pattern, name))
+    }
+
+    fn allowed_reads(&self) -> impl Iterator<Item = &Rule> {
+        self.rules
+            .iter()
+            .map(|stated| &stated.rule)
+            .filter(|rule| rule.effect == Effect::Allow && rule.covers(Action::Read))
     }
 
     pub fn judge(&self, ask: &Ask, world: &dyn World) -> Verdict {
@@ -167,7 +184,7 @@ impl Policy {
             return whole(found(Effect::Allow, "--allow all"));
         }
         let mut findings = vec![];
-        steps::of(ask, &self.ground, world).iter().for_each(|step| self.step(step, &mut findings));
+        steps::of(ask, &self.ground, world).iter().for_each(|step| self.step(step, world, &mut findings));
         if findings.is_empty() {
             return whole(found(if self.broken.is_some() { Effect::Ask } else { Effect::Allow }, "it does nothing"));
         }
@@ -179,18 +196,26 @@ impl Policy {
         Verdict { findings }
     }
 
-    fn step(&self, step: &Step, findings: &mut Vec<Finding>) {
+    fn step(&self, step: &Step, world: &dyn World, findings: &mut Vec<Finding>) {
         let by_rules = |action| self.ruled(action, std::iter::empty());
         let (part, finding) = match step {
-            Step::Run(run) => return self.run(run, findings),
-            Step::Touch(touch) => return findings.extend(self.touch(touch, true)),
+            Step::Run(run) => return self.run(run, world, findings),
+            Step::Touch(touch) => return findings.extend(self.touch(touch, true, world)),
+            Step::Named(touch) => {
+                let written = self.touch(&Touch { write: true, ..touch.clone() }, false, world);
+                let doubted = written.map(|finding| Finding { effect: finding.effect.min(Effect::Ask), ..finding });
+                let both = self.touch(touch, false, world).into_iter().chain(doubted);
+                return findings.extend(both.filter(|finding| finding.effect != Effect::Allow));
+            }
             Step::Fetch(host) => return findings.extend(self.fetch(host.as_deref(), true)),
             Step::Think => ("think".into(), found(Effect::Allow, "it changes nothing")),
             Step::Tool(tool) => {
                 let name = tool.to_lowercase();
                 let ruled = self.ruled(
                     Action::Tool,
-                    self.tools.iter().map(|(at, pattern)| (*at, patterns::names_tool(pattern, &name).into())),
+                    self.tools.iter().map(|(at, pattern)| {
+                        (*at, patterns::names_tool(pattern, &name, self.rules[*at].rule.effect).into())
+                    }),
                 );
                 let always = Some(Rule { tool: vec![tool.clone()], ..Rule::default() })
                     .filter(|rule| !tool.contains('*') && crate::check(rule).is_ok());
@@ -229,7 +254,7 @@ impl Policy {
         Some(Finding { allow_after: rule.allow_after, ..found(effect, text) })
     }
 
-    fn run(&self, run: &Run, findings: &mut Vec<Finding>) {
+    fn run(&self, run: &Run, world: &dyn World, findings: &mut Vec<Finding>) {
         let Some((Word::Known(program), args)) = run.words.split_first() else { return };
         let name = patterns::base_name(program);
         let candidates = [Some(name.clone()), None].into_iter().filter_map(|key| self.commands.get(&key)).flatten();
@@ -251,19 +276,28 @@ impl Policy {
                 .to_owned()
         };
         findings.extend(finding.map(|finding| Finding { part: part(), ..finding }));
-        let objections = run.touches.iter().filter_map(|touch| self.touch(touch, reads_must_pass));
-        let objections = objections.chain(run.hosts.iter().filter_map(|host| self.fetch(Some(host), false)));
+        let objections = run.touches.iter().filter_map(|touch| self.touch(touch, reads_must_pass, world));
+        let objections = objections.chain(run.hosts.iter().filter_map(|host| self.fetch(host.as_deref(), false)));
         findings.extend(objections.filter(|finding| finding.effect != Effect::Allow));
     }
 
     /// Unless it is `needed`, the file is only named by a command that is judged by itself, and there may be no finding.
-    fn touch(&self, touch: &Touch, needed: bool) -> Option<Finding> {
+    fn touch(&self, touch: &Touch, needed: bool, world: &dyn World) -> Option<Finding> {
         let (action, ground) = (if touch.write { Action::Write } else { Action::Read }, &self.ground);
         let spellings = Spellings::of(touch, &ground.roots);
+        let secret = !touch.write && touch.real.iter().chain([&touch.written]).any(|path| is_secret(path));
+        // Only looked at for a rule about a name, which could be anywhere below. `None` is too much to tell.
+        let below = std::cell::LazyCell::new(|| {
+            let below = Some(world.below(touch.real.as_ref()?, touch.reach)).filter(|below| below.is_whole)?;
+            Some(below.paths.iter().map(|path| path.to_string_lossy().to_lowercase()).collect::<Vec<_>>())
+        });
         let matches = self.paths.iter().map(|(at, pattern)| match &self.rules[*at].rule {
-            Rule { effect: Effect::Allow, .. } => (*at, pattern.allows(&spellings).into()),
+            Rule { effect: Effect::Allow, .. } => {
+                (*at, (pattern.allows(&spellings) && (!secret || pattern.means(&spellings))).into())
+            }
             Rule { allow_after: Some(_), .. } if spellings.is_unknown() => (*at, Match::No),
-            _ => (*at, pattern.forbids(&spellings)),
+            rule if rule.covers(action) => (*at, pattern.forbids(&spellings, || below.as_deref())),
+            _ => (*at, Match::No),
         });
         let inside = touch.real.as_ref().and_then(|real| within(&ground.roots, real)).map(|(_, rest)| rest);
         let always = || Some(Rule { action: vec![action], path: vec![self.spelled(touch)?], ..Rule::default() });
@@ -274,9 +308,7 @@ impl Policy {
                 found(Effect::Deny, format!("the sandbox at --allow {} cannot write there", ground.allow))
             }
             Some(finding) => finding,
-            None if !touch.write && touch.real.iter().chain([&touch.written]).any(|path| is_secret(path)) => {
-                asking("it may hold secrets", always())
-            }
+            None if secret => asking("it may hold secrets", always()),
             None if touch.write
                 && inside.is_some_and(|path| is_guarded(path, &ground.guarded) && (needed || path != "")) =>
             {

@@ -40,6 +40,23 @@ pub trait World {
     fn exists(&self, path: &Path) -> Option<bool>;
     /// The names in a directory. Anything else has none.
     fn list(&self, dir: &Path) -> Option<Vec<String>>;
+    fn below(&self, dir: &Path, reach: Reach) -> Below;
+}
+
+/// How much of what lies below a directory an action gets at.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Nothing,
+    /// All but what is hidden or what git ignores, as with `rg`.
+    Unignored,
+    All,
+}
+
+/// The paths below a directory, or as many as could be found quickly.
+#[derive(Debug, Default)]
+pub struct Below {
+    pub paths: Vec<PathBuf>,
+    pub is_whole: bool,
 }
 
 /// The root that holds `path`, and the rest of the path.

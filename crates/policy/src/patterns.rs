@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use segue_model::{Action, Effect, Rule};
 
 use crate::steps::{Touch, Word};
-use crate::{Ground, World};
+use crate::{Ground, Reach, World};
 
 const SYSTEM_DIRS: [&str; 4] = ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"];
+/// Their first word says what they do, whatever comes after it.
+const WITH_SUBCOMMANDS: [&str; 8] = ["git", "cargo", "go", "npm", "docker", "kubectl", "gh", "terraform"];
 const GLOB_SIGNS: [char; 6] = ['*', '?', '[', '{', '\\', '!'];
 /// Each group multiplies the time that a match takes.
 const MAX_BRACES: usize = 3;
@@ -171,11 +173,16 @@ impl CommandPattern {
                     && wanted.chars().all(|letter| known.iter().any(|word| letters(word).contains(letter))))
         };
         let (flags, operands): (Vec<_>, Vec<_>) = self.args.iter().partition(|word| is_flag(word));
+        let subcommand =
+            args.first().and_then(Word::known).filter(|word| !is_flag(word) && WITH_SUBCOMMANDS.contains(&name));
+        if subcommand.zip(operands.first()).is_some_and(|(word, operand)| !wild(operand, word)) {
+            return Match::No;
+        }
         let mut rest = known.iter().enumerate();
         let places: Option<Vec<_>> =
             operands.iter().map(|operand| Some(rest.find(|(_, word)| wild(operand, word))?.0)).collect();
         let Some(places) = places.filter(|_| flags.into_iter().all(has_flag)) else { return unsure };
-        // In `git stash push` the word is there, but may well mean something else.
+        // In `make docs deploy` the word is there, but may well mean something else.
         let before = &known[..places.first().copied().unwrap_or_default()];
         let leads = (0..before.len()).all(|at| is_flag(before[at]) || (at > 0 && is_flag(before[at - 1])));
         if leads { Match::Yes } else { Match::Maybe }
@@ -189,6 +196,8 @@ pub struct PathPattern {
     rest: String,
     /// What a path must have in it, which is quicker to look for.
     clue: String,
+    /// It was written with `/**`.
+    means_all_below: bool,
 }
 
 /// A path in the forms that patterns look at.
@@ -197,7 +206,7 @@ pub struct Spellings {
     inside: Option<String>,
     /// In lowercase, as it leads and as it was written: all of it, and what is below the root.
     loose: Vec<(String, String)>,
-    deep: bool,
+    reach: Reach,
 }
 
 impl Spellings {
@@ -224,14 +233,14 @@ impl Spellings {
                         .into()
                 })
                 .collect(),
-            deep: touch.deep,
+            reach: touch.reach,
         }
     }
 }
 
 impl PathPattern {
     pub fn new(written: &str, rule: &Rule, ground: &Ground, world: &dyn World) -> Self {
-        let is_name = !written.trim_end_matches('/').contains('/');
+        let (is_name, means_all_below) = (!written.trim_end_matches('/').contains('/'), written.ends_with("**"));
         let written = written.trim_end_matches("/**").trim_end_matches('/');
         let anywhere =
             written.strip_prefix("**/").or(Some(written).filter(|name| is_name && !["", ".", "~"].contains(name)));
@@ -259,7 +268,7 @@ impl PathPattern {
         }
         let plain =
             rest.split(['*', '?', '/']).max_by_key(|part| part.len()).filter(|_| !rest.contains(['[', '{', '\\']));
-        Self { clue: plain.unwrap_or_default().to_owned(), base, rest }
+        Self { clue: plain.unwrap_or_default().to_owned(), base, rest, means_all_below }
     }
 
     fn covers(&self, path: &str) -> bool {
@@ -280,27 +289,45 @@ impl PathPattern {
         (if self.base.is_some() { &path.real } else { &path.inside }).as_ref().is_some_and(|path| self.covers(path))
     }
 
-    pub fn forbids(&self, path: &Spellings) -> Match {
+    /// Whether it is about this very file, rather than a directory that happens to hold it.
+    pub fn means(&self, path: &Spellings) -> bool {
+        let whole = if self.base.is_some() { &path.real } else { &path.inside };
+        self.means_all_below
+            || whole.as_ref().is_some_and(|path| !self.covers(path.rsplit_once('/').unwrap_or_default().0))
+    }
+
+    /// `below` has the lowercase paths under it, if they can be told.
+    pub fn forbids<'a>(&self, path: &Spellings, below: impl FnOnce() -> Option<&'a [String]>) -> Match {
         // Above the root, a directory's name is no part of the project.
         let named = |(whole, below): &(String, String)| self.covers(if self.base.is_some() { whole } else { below });
         let holds_it = |(loose, _): &(String, String)| {
             let below = self.base.as_ref().and_then(|base| base.strip_prefix(loose.trim_end_matches('/')));
             below.is_some_and(|rest| rest.starts_with('/') || (rest.is_empty() && path.inside.as_deref() != Some("")))
         };
+        let has_one = |top: &str| {
+            let is_one =
+                |found: &String| self.covers(found.strip_prefix(top).filter(|_| self.base.is_none()).unwrap_or(found));
+            let could_be_below = self.base.as_ref().is_none_or(|base| !self.rest.is_empty() && top.starts_with(base));
+            could_be_below && below().is_none_or(|paths| paths.iter().any(is_one))
+        };
         match &path.loose[..] {
             spellings if spellings.iter().any(named) => Match::Yes,
-            spellings if spellings.is_empty() || (path.deep && spellings.iter().any(holds_it)) => Match::Maybe,
+            [] => Match::Maybe,
+            [(top, _), ..] if path.reach != Reach::Nothing && (path.loose.iter().any(holds_it) || has_one(top)) => {
+                Match::Maybe
+            }
             _ => Match::No,
         }
     }
 }
 
-/// Some agents join a server and its tool with `_` or `-`.
-pub fn names_tool(pattern: &str, tool: &str) -> bool {
-    wild(pattern, tool)
-        || (!tool.contains('/')
-            && pattern.contains('/')
-            && ["_", "-"].iter().any(|joint| wild(&pattern.replacen('/', joint, 1), tool)))
+/// Some agents join a server and its tool with `_` or `-`. To forbid all of a server, its name is enough.
+pub fn names_tool(pattern: &str, tool: &str, effect: Effect) -> bool {
+    match pattern.contains('/') {
+        _ if wild(pattern, tool) => true,
+        true => !tool.contains('/') && ["_", "-"].iter().any(|joint| wild(&pattern.replacen('/', joint, 1), tool)),
+        false => effect != Effect::Allow && names_tool(&format!("{pattern}/*"), tool, effect),
+    }
 }
 
 /// A rule that forbids a host also forbids those below it.

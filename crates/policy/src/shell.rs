@@ -85,8 +85,12 @@ fn parse(line: &str) -> Result<brush_parser::ast::Program, String> {
     let too_deep = || format!("it is nested over {MAX_NESTING} deep");
     let step = |c| i32::from("({[".contains(c)) - i32::from(")}]".contains(c));
     // Quoted brackets could hide the depth, so substitutions are counted too.
+    let could_nest = |rest: &&str| {
+        rest.starts_with(['(', '[', '{'])
+            && !rest[1..].trim_start_matches(|c: char| c.is_alphanumeric() || "_. ".contains(c)).starts_with(['}', ')'])
+    };
     if deepest(line.chars().map(step)) > MAX_NESTING
-        || ["$(", "${", "$["].iter().map(|start| line.matches(start).count()).sum::<usize>() > 4 * MAX_NESTING
+        || line.split('$').skip(1).filter(could_nest).count() > 4 * MAX_NESTING
     {
         return Err(too_deep());
     }
@@ -307,6 +311,8 @@ impl Walker<'_> {
         match item {
             Item::IoRedirect(redirect) => self.redirect(redirect),
             Item::AssignmentWord(assignment, _) if words.is_empty() => match (&assignment.name, &assignment.value) {
+                (AssignmentName::VariableName(name), AssignmentValue::Scalar(value))
+                    if matches!(&**name, "PAGER" | "GIT_PAGER") && value.value == "cat" => {}
                 (AssignmentName::VariableName(name), AssignmentValue::Scalar(value)) => {
                     self.expand(&value.value);
                     self.assign(name);
@@ -374,7 +380,7 @@ impl Walker<'_> {
     /// The file that a word names, from each directory that the shell may be in.
     fn touches(&self, word: &Word, write: bool) -> Vec<Touch> {
         match word.known() {
-            Some("/dev/null" | "/dev/stdin" | "/dev/stdout" | "/dev/stderr") => vec![],
+            Some("/dev/null" | "/dev/stdin" | "/dev/stdout" | "/dev/stderr" | "/dev/fd/1" | "/dev/fd/2") => vec![],
             Some(path) if path.starts_with('/') => vec![Touch::new(write, None, path, self.world)],
             // The shell has done its expanding, so a leading `~` or `$` is only itself.
             Some(path) => self

@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 
 use segue_model::{Action, Ask};
 
-use crate::{Ground, World, shell};
+use crate::{Ground, Reach, World, shell};
 
 #[derive(Debug)]
 pub enum Step {
     Touch(Touch),
+    /// A tool that is judged by itself names this file, to read or to write it.
+    Named(Touch),
     Run(Run),
     /// The host, if it can be told.
     Fetch(Option<String>),
@@ -26,8 +28,7 @@ pub struct Touch {
     /// As it was written, and where that leads, if that can be told.
     pub written: PathBuf,
     pub real: Option<PathBuf>,
-    /// It reaches all that is below the path.
-    pub deep: bool,
+    pub reach: Reach,
 }
 
 #[derive(Debug)]
@@ -37,7 +38,7 @@ pub struct Run {
     pub standing: Standing,
     /// The files and hosts that its arguments seem to name.
     pub touches: Vec<Touch>,
-    pub hosts: Vec<String>,
+    pub hosts: Vec<Option<String>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,23 +68,30 @@ impl Touch {
     pub fn new(write: bool, cwd: Option<&Path>, path: &str, world: &dyn World) -> Self {
         let cwd = cwd.or(path.starts_with('/').then_some(Path::new("/")));
         let written = cwd.map_or(path.into(), |cwd| cwd.join(path));
-        Self { write, written, real: cwd.and_then(|cwd| world.resolve(cwd, path.as_ref())), deep: false }
+        Self { write, written, real: cwd.and_then(|cwd| world.resolve(cwd, path.as_ref())), reach: Reach::Nothing }
     }
 
     pub fn unknown(write: bool) -> Self {
-        Self { write, written: "a file that cannot be told".into(), real: None, deep: false }
+        Self { write, written: "a file that cannot be told".into(), real: None, reach: Reach::Nothing }
     }
 }
 
 pub fn of(ask: &Ask, ground: &Ground, world: &dyn World) -> Vec<Step> {
-    let touches = |write| {
-        let touch = |path: &String| Touch { deep: true, ..Touch::new(write, Some(&ground.cwd), path, world) };
-        let named: Vec<_> = ask.paths.iter().map(touch).collect();
-        (if named.is_empty() { vec![Touch::unknown(write)] } else { named }).into_iter().map(Step::Touch).collect()
+    let named = |write| {
+        let reach = if write { Reach::All } else { Reach::Unignored };
+        ask.paths.iter().map(move |path| Touch { reach, ..Touch::new(write, Some(&ground.cwd), path, world) })
     };
+    let touches =
+        |write| named(write).chain(ask.paths.is_empty().then(|| Touch::unknown(write))).map(Step::Touch).collect();
+    let mentions = || named(false).map(Step::Named);
     let line = |line| {
-        let cwd = ask.cwd.as_ref().map_or(Some(ground.cwd.clone()), |cwd| world.resolve(&ground.cwd, cwd.as_ref()));
-        shell::steps(line, cwd, &ask.variables, ground, world)
+        let elsewhere = ask.cwd.as_ref().map(|cwd| Touch::new(false, Some(&ground.cwd), cwd, world));
+        let cwd = elsewhere.as_ref().map_or(Some(ground.cwd.clone()), |touch| touch.real.clone());
+        let mut steps = shell::steps(line, cwd, &ask.variables, ground, world);
+        let is_outside =
+            |touch: &Touch| touch.real.as_ref().is_none_or(|dir| crate::within(&ground.roots, dir).is_none());
+        steps.extend(elsewhere.filter(is_outside).map(Step::Touch));
+        steps
     };
     match (ask.action, &ask.command, &ask.tool) {
         (Action::Read, ..) => touches(false),
@@ -92,12 +100,12 @@ pub fn of(ask: &Ask, ground: &Ground, world: &dyn World) -> Vec<Step> {
         (Action::Run, None, _) => vec![Step::Opaque("the agent does not show its command".into())],
         (Action::Fetch, ..) if ask.urls.is_empty() => vec![Step::Fetch(None)],
         (Action::Fetch, ..) => ask.urls.iter().map(|url| Step::Fetch(host_of(url))).collect(),
-        (Action::Tool, _, Some(tool)) => vec![Step::Tool(tool.clone())],
+        (Action::Tool, _, Some(tool)) => mentions().chain([Step::Tool(tool.clone())]).collect(),
         (Action::Think, ..) => vec![Step::Think],
         // What it shows of a command can only count against it.
         (_, command, _) => {
             let shown = command.iter().flat_map(|command| line(command));
-            shown.chain([Step::Unusual(Action::Other, ask.title.clone())]).collect()
+            shown.chain(mentions()).chain([Step::Unusual(Action::Other, ask.title.clone())]).collect()
         }
     }
 }

@@ -8,7 +8,9 @@ use super::*;
 /// A project at `/work/app`, in which `out` is a link to `/etc` and `notes` one to `.env`.
 struct Files;
 
-const FILES: [&str; 13] = [
+const FILES: [&str; 15] = [
+    "/work/app/ops/prod/.env",
+    "/work/app/certs/site.pem",
     "/work/app/.git/config",
     "/work/app/.env",
     "/work/app/.env.example",
@@ -50,6 +52,12 @@ impl World for Files {
         let dir = self.resolve("/".as_ref(), dir)?;
         let first = |file: &&str| Some(Path::new(file).strip_prefix(&dir).ok()?.iter().next()?.to_str()?.to_owned());
         Some(FILES.iter().filter_map(first).collect::<std::collections::BTreeSet<_>>().into_iter().collect())
+    }
+
+    fn below(&self, dir: &Path, reach: Reach) -> Below {
+        let seen =
+            |file: &&Path| file.starts_with(dir) && *file != dir && (reach == Reach::All || !file.ends_with(".env"));
+        Below { paths: FILES.iter().map(Path::new).filter(seen).map(Path::to_owned).collect(), is_whole: true }
     }
 }
 
@@ -321,4 +329,32 @@ fn a_rule_that_would_mislead_is_refused() {
     ] {
         assert!(!serde_json::from_value(rule.clone()).is_ok_and(|rule| check(&rule).is_ok()), "{rule}");
     }
+}
+
+#[test]
+fn a_forbidden_name_is_found_below_a_directory_and_in_any_tool() {
+    let rules = json!([{"effect": "deny", "path": ["plan.txt", "/certs"]}, {"effect": "deny", "tool": "my-server"}]);
+    let policy = policy(Allow::All, rules);
+    let lines = ["rg x vault", "cp -r vault /tmp/x", "rg x src", "cat certs/site.pem"];
+    assert_eq!(lines.map(|line| effect(&policy, &running(line)) as u8), [1, 1, 0, 2]);
+    let tool = |name: &str, path| Ask { tool: Some(name.into()), ..touching(Action::Tool, path) };
+    let asks = [
+        tool("fs/write", "vault/plan.txt"),
+        touching(Action::Other, "plan.txt"),
+        tool("my-server/drop", "a"),
+        tool("fs/write", "a"),
+    ];
+    assert_eq!(asks.map(|ask| effect(&policy, &ask) as u8), [2, 2, 2, 0]);
+}
+
+#[test]
+fn what_allows_a_directory_or_a_command_goes_no_further() {
+    let rules = json!([{"effect": "allow", "action": "read", "path": ["~/.ssh", "certs/**"]}, {"effect": "allow", "command": "make"}]);
+    let policy = policy(Allow::Read, rules);
+    let lines = ["cat ~/.ssh/config", "cat ~/.ssh/id_rsa", "cat certs/site.pem"];
+    assert_eq!(lines.map(|line| effect(&policy, &running(line)) as u8), [0, 1, 0]);
+    assert_eq!(
+        ["src", "/etc"].map(|dir| effect(&policy, &Ask { cwd: Some(dir.into()), ..running("make") }) as u8),
+        [0, 1]
+    );
 }

@@ -49,6 +49,16 @@ impl Session {
     pub fn note_work(&mut self) {
         self.evidence.tool_call(true);
     }
+
+    /// Where this agent keeps its own notes.
+    pub fn state(&self, env: &segue_model::Environment) -> Vec<std::path::PathBuf> {
+        self.rules().state_in(env)
+    }
+
+    /// Whether this agent sets the variable for every command, to no effect on what runs.
+    pub fn is_terminal_label(&self, variable: &str) -> bool {
+        self.rules().terminal_labels.iter().any(|label| label == variable)
+    }
 }
 
 fn malformed(name: &str) -> RpcError {

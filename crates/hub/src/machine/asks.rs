@@ -36,8 +36,11 @@ impl LiveAgent {
         let paths = ask.paths.iter().filter_map(|path| self.resolve(path.as_ref()));
         let command =
             (ask.action == Action::Run || ask.command.is_some()).then(|| Granted::Command(ask.subject().into()));
-        let granted: Vec<_> =
-            paths.map(if ask.action == Action::Read { Granted::Read } else { Granted::Write }).chain(command).collect();
+        let of_path = |path| match ask.action {
+            Action::Write | Action::Other => Granted::Write(path),
+            _ => Granted::Read(path),
+        };
+        let granted: Vec<_> = paths.map(of_path).chain(command).collect();
         self.grants.extend(granted.into_iter().map(|what| Grant { what, lasting }));
         self.grants.drain(..self.grants.len().saturating_sub(MAX_GRANTS));
     }

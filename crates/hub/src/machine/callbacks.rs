@@ -168,8 +168,13 @@ impl Machine {
     }
 
     fn request_terminal(&mut self, request: &RequestId, new: NewTerminal) -> Served<()> {
-        let env = self.state.agent.as_ref().and_then(|agent| self.envs.get(&agent.process.env));
-        let changed = new.env.iter().filter(|(name, value)| env.and_then(|env| env.get(name)) != Some(value));
+        let is_usual = |name: &str, value: &str| {
+            self.state.agent.as_ref().is_some_and(|agent| {
+                agent.session.is_terminal_label(name)
+                    || self.envs.get(&agent.process.env).and_then(|env| env.get(name)) == Some(value)
+            })
+        };
+        let changed = new.env.iter().filter(|(name, value)| !is_usual(name, value));
         let variables: Vec<_> = changed.map(|(name, _)| name.clone()).collect();
         let description = (!variables.is_empty()).then(|| format!("It sets {}.", variables.join(", ")));
         let plan = self.plan_terminal(new)?;

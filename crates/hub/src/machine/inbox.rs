@@ -41,6 +41,10 @@ impl Machine {
         let ask = agent.asks[at].ask.clone();
         let option = choose(&ask, answer)?;
         let accepted = option.as_ref().is_some_and(|option| option.kind.allows());
+        if let Some(verdict) = accepted.then(|| self.judge(&ask)).filter(|verdict| verdict.effect() == Effect::Deny) {
+            let error = Error::usage(format!("a rule has come to forbid this: {}", verdict.rule()));
+            return Err(error.hint(format!("Change the rule, or: segue deny {id}")));
+        }
         let given = if let Answer::Form(given) = answer { given } else { &Default::default() };
         let filled = ask.form.as_ref().filter(|_| accepted).map(|form| segue_model::form::fill(form, given));
         let filled =

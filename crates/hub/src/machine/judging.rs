@@ -82,9 +82,15 @@ impl Machine {
         let Some(agent) = self.state.agent.as_ref().filter(|_| verdict.effect() != Effect::Allow) else { return };
         let denied = verdict.effect() == Effect::Deny;
         let real: Vec<_> = ask.paths.iter().filter_map(|path| agent.resolve(path.as_ref())).collect();
-        // Outside the root, a write may be no more than the agent's own notes.
-        let overstepped =
-            ask.action == Action::Write && real.iter().any(|path| segue_policy::within(&agent.roots(), path).is_some());
+        let nothing = Environment::default();
+        let env = self.envs.get(&agent.process.env).unwrap_or(&nothing);
+        let is_scratch = |path: &std::path::PathBuf| {
+            let below = |dir: Option<&str>| dir.is_some_and(|dir| path.starts_with(dir));
+            let temporary = (below(env.get("TMPDIR")) || below(Some("/tmp"))) && !below(env.get("HOME"));
+            segue_policy::within(&agent.roots(), path).is_none()
+                && (temporary || segue_policy::within(&agent.session.state(env), path).is_some())
+        };
+        let overstepped = ask.action == Action::Write && !real.iter().all(is_scratch);
         let verb = match ask.action {
             Action::Write => "changed files",
             Action::Run => "ran a command",

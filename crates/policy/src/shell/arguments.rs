@@ -2,6 +2,7 @@
 
 use super::Walker;
 use super::read_only::FILELESS;
+use crate::Reach;
 use crate::defaults::is_secret;
 use crate::patterns::base_name;
 use crate::steps::{Run, Standing, Step, Touch, Word, host_of};
@@ -16,6 +17,19 @@ const COPIERS: [&str; 4] = ["cp", "install", "rsync", "scp"];
 const SEARCHERS: [&str; 6] = ["grep", "egrep", "fgrep", "rg", "sed", "jq"];
 /// They show names and sizes, and nothing of what a file holds.
 const LISTERS: [&str; 9] = ["ls", "stat", "du", "find", "tree", "test", "[", "realpath", "readlink"];
+/// An operand of these may be a host with no scheme.
+const CONNECTORS: [&str; 8] = ["curl", "wget", "ssh", "scp", "sftp", "rsync", "nc", "telnet"];
+/// The flags whose value is no file.
+const PLAIN_VALUES: [(&str, &str); 8] = [
+    ("git", "-m --message"),
+    ("cut", "-d"),
+    ("sort", "-t"),
+    ("paste", "-d"),
+    ("column", "-s"),
+    ("grep", "-A -B -C -m --include"),
+    ("egrep", "-A -B -C -m --include"),
+    ("rg", "-A -B -C -m -t -g --glob --iglob"),
+];
 const MAX_NAMED_BYTES: usize = 4096;
 
 impl Walker<'_> {
@@ -32,66 +46,91 @@ impl Walker<'_> {
         let in_place = matches!(&*name, "sed" | "perl") && (has_letter("i") || has_long(&["--in-place"]));
         let writes_all = WRITERS.contains(&&*name) || in_place || (name == "find" && known.contains(&"-delete"));
         let searches = name.ends_with("grep") && (has_letter("rd") || has_long(&["--rec", "--dir"]));
-        let sees_hidden = searches
-            || (name == "rg"
-                && (has_letter("u.g")
-                    || has_long(&["--hidden", "--no-ignore", "--unrestricted", "--glob", "--iglob"])));
-        let deep = searches || name == "rg" || writes_all || COPIERS.contains(&&*name);
-        let is_operand = |word: &Word| word.known().is_none_or(|text| !text.starts_with('-'));
-        let (first, last) = (args.iter().position(is_operand), args.iter().rposition(is_operand));
+        let reach = match &*name {
+            "rg" if has_letter("u.g")
+                || has_long(&["--hidden", "--no-ignore", "--unrestricted", "--glob", "--iglob"]) =>
+            {
+                Reach::All
+            }
+            "rg" => Reach::Unignored,
+            _ if searches || writes_all || name == "diff" || COPIERS.contains(&&*name) => Reach::All,
+            _ => Reach::Nothing,
+        };
+        let plain_values =
+            PLAIN_VALUES.iter().filter(|(program, _)| *program == name).flat_map(|(_, flags)| flags.split(' '));
+        let is_plain_value = |at: usize| {
+            let (before, own) =
+                (at.checked_sub(1).and_then(|at| args[at].known()), args[at].known().unwrap_or_default());
+            let is_sure = !args[..at].iter().any(|arg| arg.known() == Some("--"))
+                && (name != "git" || matches!(known.first(), Some(&"commit" | &"tag" | &"merge")));
+            is_sure && plain_values.clone().any(|flag| before == Some(flag) || own.starts_with(flag))
+        };
+        let is_operand =
+            |at: &usize| args[*at].known().is_none_or(|text| !text.starts_with('-')) && !is_plain_value(*at);
+        let (first, last) = ((0..args.len()).find(is_operand), (0..args.len()).rfind(is_operand));
+        let places = COPIERS.contains(&&*name) || matches!(&*name, "mv" | "ln");
+        let target = if places && has_letter("t") && name != "rsync" { first } else { last };
         let (mut touches, mut hosts, mut files) = (vec![], vec![], 0);
-        for (at, arg) in args.iter().enumerate().filter(|_| !FILELESS.contains(&&*name) && name != "printf") {
-            let write = is_operand(arg)
-                && (writes_all
-                    || (COPIERS.contains(&&*name) && Some(at) == last)
-                    || arg.known().is_some_and(|text| name == "dd" && text.starts_with("of=")));
+        for (at, arg) in args
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| !FILELESS.contains(&&*name) && name != "printf" && !is_plain_value(*at))
+        {
+            let write = (is_operand(&at) && (writes_all || (places && Some(at) == target)))
+                || arg.known().is_some_and(|text| {
+                    (name == "dd" && text.starts_with("of=")) || (places && text.starts_with("--target"))
+                });
+            let connects = CONNECTORS.contains(&&*name);
             let Some(text) = arg.known() else {
                 // Of any other program, a word that cannot be told is more likely a message than a file.
                 touches.extend((write || self.only_reads(&name, &[])).then(|| Touch::unknown(write)));
+                hosts.extend(connects.then_some(None));
                 continue;
             };
-            hosts
-                .extend(host_of(text).or_else(|| {
-                    matches!(&*name, "curl" | "wget").then(|| host_of(&format!("any://{text}"))).flatten()
-                }));
-            let named = paths_in(text).flat_map(|path| self.touches(&Word::Known(path.into()), write));
+            hosts.extend(host_in(text, connects).map(Some));
             let is_pattern = SEARCHERS.contains(&&*name)
                 && Some(at) == first
                 && !has_letter("ef")
                 && !has_long(&["--file", "--regexp", "--expr"]);
-            // What comes first may also be a flag's value, so it counts if it is there.
-            let counts = |touch: &Touch| {
-                !is_pattern
-                    || self.has_written
-                    || touch.real.as_ref().is_none_or(|real| self.world.exists(real) != Some(false))
+            let stands_alone = |at: usize| {
+                let letters = args[at].known().and_then(|flag| flag.strip_prefix('-'));
+                is_plain_value(at) || letters.is_some_and(|letters| letters.chars().all(|c| "nirlwvcFoq".contains(c)))
             };
-            let named: Vec<_> = named.filter(counts).collect();
-            files += named
-                .iter()
-                .filter(|touch| {
-                    is_operand(arg)
-                        && !is_pattern
-                        && touch.real.as_ref().is_none_or(|real| self.world.exists(real) != Some(false))
-                })
-                .count();
-            // What is moved is read too, and under another name it would be no secret.
-            touches.extend(
-                named
-                    .iter()
-                    .filter(|_| write && matches!(&*name, "mv" | "ln") && Some(at) != last)
-                    .map(|touch| Touch { write: false, ..touch.clone() }),
-            );
-            touches.extend(named.into_iter().map(|touch| Touch { deep, ..touch }));
+            if is_pattern && (0..at).all(stands_alone) {
+                continue;
+            }
+            // After other flags it may be the value of one, so it counts if it is there.
+            let is_there =
+                |touch: &Touch| touch.real.as_ref().is_none_or(|real| self.world.exists(real) != Some(false));
+            let named = paths_in(text).flat_map(|path| self.touches(&Word::Known(path.into()), write));
+            let named: Vec<_> = named.filter(|touch| !is_pattern || self.has_written || is_there(touch)).collect();
+            files += named.iter().filter(|touch| is_operand(&at) && !is_pattern && is_there(touch)).count();
+            if let Some(dir) =
+                target.filter(|target| places && at != *target && is_operand(&at)).and_then(|at| args[at].known())
+            {
+                touches.extend(
+                    self.touches(&Word::Known(format!("{dir}/{}", text.rsplit('/').next().unwrap_or_default())), true),
+                );
+                // What is moved is read too, and under another name it would be no secret.
+                touches.extend(named.iter().filter(|_| write).map(|touch| Touch { write: false, ..touch.clone() }));
+            }
+            touches.extend(named.into_iter().map(|touch| Touch { reach, ..touch }));
         }
         // With no operand it works where it is.
-        if standing == Standing::ReadOnly && files == 0 && !FILELESS.contains(&&*name) {
-            touches
-                .extend(self.touches(&Word::Known(".".into()), false).into_iter().map(|touch| Touch { deep, ..touch }));
+        if standing == Standing::ReadOnly && files == 0 && name != "diff" && !FILELESS.contains(&&*name) {
+            touches.extend(
+                self.touches(&Word::Known(".".into()), false).into_iter().map(|touch| Touch { reach, ..touch }),
+            );
         }
-        if sees_hidden && !has_long(&["--include"]) {
-            let secrets: Vec<_> =
-                touches.iter().filter_map(|touch| touch.real.as_deref()).flat_map(|dir| self.secrets_in(dir)).collect();
-            touches.extend(secrets);
+        if searches || matches!(&*name, "rg" | "diff") {
+            let wanted = name_filters(&known);
+            let is_wanted = |path: &std::path::PathBuf| {
+                let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+                is_secret(path) && (wanted.is_empty() || wanted.iter().any(|ending| name.ends_with(ending)))
+            };
+            let dirs = touches.iter().filter_map(|touch| touch.real.as_deref());
+            let secrets: Vec<_> = dirs.flat_map(|dir| self.world.below(dir, reach).paths).filter(is_wanted).collect();
+            touches.extend(secrets.iter().map(|path| Touch::new(false, None, &path.to_string_lossy(), self.world)));
         }
         if LISTERS.contains(&&*name) {
             touches.retain(|touch| {
@@ -105,12 +144,34 @@ impl Walker<'_> {
         self.has_written |= standing == Standing::NeedsRule && (writes_all || COPIERS.contains(&&*name));
         self.push(Step::Run(Run { words, standing, touches, hosts }));
     }
+}
 
-    /// Those at the top of a directory, where they mostly are. Looking further would cost a search of its own.
-    fn secrets_in(&self, dir: &std::path::Path) -> Vec<Touch> {
-        let names = self.world.list(dir).unwrap_or_default().into_iter().filter(|name| is_secret(name.as_ref()));
-        names.map(|name| Touch::new(false, Some(dir), &name, self.world)).collect()
-    }
+/// The endings that a search is limited to, as by `--include=*.rs`. Any other kind of filter counts as none.
+fn name_filters(args: &[&str]) -> Vec<String> {
+    let value = |(at, arg): (usize, &&str)| match arg.split_once('=') {
+        Some(("--include" | "--glob", glob)) => Some(glob.to_lowercase()),
+        None if matches!(*arg, "--include" | "--glob" | "-g") => args.get(at + 1).map(|glob| glob.to_lowercase()),
+        _ => (arg.starts_with("--i") || arg.starts_with("--exclude=") || arg.starts_with("-g")).then(String::new),
+    };
+    let ending =
+        |glob: String| Some(glob.strip_prefix("*.").filter(|rest| rest.chars().all(char::is_alphanumeric))?.to_owned());
+    args.iter()
+        .enumerate()
+        .filter_map(value)
+        .filter(|glob| !glob.starts_with('!'))
+        .map(ending)
+        .collect::<Option<_>>()
+        .unwrap_or_default()
+}
+
+/// The host that an argument seems to name, for rules that forbid.
+fn host_in(arg: &str, may_be_bare: bool) -> Option<String> {
+    let rest = match arg.split_once("://") {
+        Some((_, rest)) => rest,
+        None => Some(arg).filter(|arg| may_be_bare || (arg.contains('@') && arg.contains(':')))?,
+    };
+    let host = rest.split(['/', '?', '#']).next()?.rsplit('@').next()?.split(':').next()?;
+    host_of(&format!("any://{host}"))
 }
 
 /// What could be a path in an argument: all of it, a flag's value, or what follows `@` or a revision's colon.

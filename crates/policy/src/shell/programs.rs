@@ -101,8 +101,9 @@ impl Walker<'_> {
                 if text(0).is_none_or(|file| file.starts_with("/dev/")) && name != "popd" {
                     self.opaque("it runs text that cannot be told");
                 }
+                let stays = text(0).is_some_and(|file| file.ends_with("/bin/activate"));
                 self.ordinary(words, Standing::NeedsRule);
-                return self.may_also_be_in(&[None]);
+                return self.may_also_be_in(if stays { &[] } else { &[None] });
             }
             "export" if args.iter().all(|arg| arg.known().is_some_and(|arg| !arg.starts_with('-'))) => {
                 args.iter()

@@ -135,7 +135,8 @@ impl Walker<'_> {
             "find" => !args.iter().any(|arg| FIND_UNSAFE.contains(arg)),
             "jq" if args
                 .iter()
-                .any(|arg| ["env", "ENV", "import", "include"].iter().any(|word| arg.contains(word))) =>
+                .flat_map(|arg| arg.split(|c: char| !c.is_alphabetic()))
+                .any(|word| ["env", "ENV", "import", "include"].contains(&word)) =>
             {
                 false
             }
@@ -145,8 +146,13 @@ impl Walker<'_> {
     }
 
     fn git_only_reads(&self, mut args: &[&str]) -> bool {
-        while let ["--no-pager" | "--no-optional-locks", rest @ ..] = args {
-            args = rest;
+        let is_here = |dir: &str| matches!(&self.dirs[..], [Some(here)] if self.world.resolve(here, dir.as_ref()).as_ref() == Some(here));
+        loop {
+            args = match args {
+                ["--no-pager" | "--no-optional-locks", rest @ ..] => rest,
+                ["-C", dir, rest @ ..] if is_here(dir) => rest,
+                _ => break,
+            };
         }
         // Files that an agent wrote could make a directory a repository, whose settings would name programs to run.
         let is_plain = |dir: &Path| {

@@ -108,6 +108,9 @@ fn an_action_that_never_asked_is_flagged() {
     assert_eq!((flagged("edit").len(), flagged("all").len()), (1, 0));
     room.run(&[], json!([done("execute", "ls")])).ends("done", 0);
     assert_has(&room.run(&[], json!([done("edit", "Edit a"), "hang"])).ends("failed", 1).detail(), "Edit a");
+    let edited = |path| tool("t", json!({"kind": "edit", "status": "completed", "locations": [{"path": path}]}));
+    room.run(&["--allow", "edit"], json!([edited(room.path(".bashrc")), "hang"])).ends("failed", 1);
+    room.run(&["--allow", "edit"], json!([edited("/tmp/scratch".into())])).ends("done", 0);
     let defiant = json!([ask_to("edit", "a"), tool("asked", json!({"status": "completed"}))]);
     room.run(&["--deny-rest"], defiant).ends("failed", 1);
 }

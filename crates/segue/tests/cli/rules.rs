@@ -264,3 +264,16 @@ fn an_agent_cannot_approve_itself_or_raise_its_permissions() {
     let delegated = room.run(&["-t", "mine"], json!([probe(&format!("{segue} run --format quiet help"))])).reports();
     assert_has(delegated[0].as_str().unwrap(), "help");
 }
+
+#[test]
+fn an_approval_neither_outranks_a_later_deny_nor_covers_a_write_that_it_did_not_show() {
+    let room = Room::new();
+    let file = room.project.join("a");
+    let reading = ask(json!({"kind": "execute", "rawInput": {"command": "make a"}, "locations": [{"path": file}]}));
+    room.detach(&[], json!([reading, write(&file, "a")]));
+    room.ok(&["approve", room.next_ask()["id"].as_str().unwrap()]);
+    let writing = room.next_ask();
+    room.configure("[[rules]]\neffect = 'deny'\npath = 'a'");
+    room.segue(&["approve", writing["id"].as_str().unwrap()]).fails(2, "forbid");
+    assert!(!file.exists());
+}
