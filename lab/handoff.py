@@ -146,13 +146,13 @@ CHECKS = [
 ]
 
 
-def main():
+def main(checks):
     expect("ACP_LAB_URL" in os.environ, "run it through enter")
     (Path.home() / "handoff").mkdir()
     os.chdir(Path.home() / "handoff")
     subprocess.run(["git", "init", "-q"], check=True)
     failures = 0
-    for check, arguments in CHECKS:
+    for check, arguments in checks:
         if sys.argv[1:] and not {check.__name__, "-".join([check.__name__, *arguments])} & set(sys.argv[1:]):
             continue
         started = time.monotonic()
@@ -166,4 +166,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(CHECKS))

@@ -140,6 +140,11 @@ impl Agent {
         self.config.reuse.unwrap_or(self.rules().reusable && !self.is_remote())
     }
 
+    /// Whether it is known to tell its tokens, and its cost.
+    pub fn reports(&self) -> (bool, bool) {
+        ["tokens", "cost"].map(|what| self.rules().counts.iter().any(|known| known == what)).into()
+    }
+
     pub fn locks_sessions(&self) -> bool {
         self.rules().locks_sessions
     }
@@ -174,7 +179,9 @@ impl Agent {
             );
         }
         let (mut resolved, mut notes) = (vec![], vec![]);
-        for (name, server) in servers.iter().filter(|(_, server)| server.disabled != Some(true)) {
+        for (name, server) in
+            servers.iter().filter(|(_, server)| server.disabled != Some(true) && server.gateway != Some(true))
+        {
             let mut server = server.resolve(name, caller)?;
             match server["command"].as_str().map(|program| (program, which::which_in(program, caller.get("PATH"), cwd)))
             {

@@ -155,6 +155,14 @@ pub fn disguised_edit(update: &Fields, preset: &Preset) -> Option<Ask> {
     Some(call.into_ask(preset)).filter(|ask| ask.action == Action::Write)
 }
 
+/// A call of an MCP tool that goes through Segue.
+pub fn ask_for_tool(tool: String, arguments: &Value) -> Ask {
+    let mut call = Call { title: tool.clone(), tool: Some(tool), ..Call::default() };
+    call.learn_input(arguments);
+    call.patch = None;
+    Ask { options: Ask::yes_or_no("Allow", "Reject").options, ..call.into_ask(Preset::or_plain(None)) }
+}
+
 /// `mcp__SERVER__TOOL` as `SERVER/TOOL`.
 fn prefixed(name: &str) -> Option<String> {
     let (server, tool) =

@@ -12,19 +12,32 @@ pub fn servers(env: &Environment) -> Vec<Value> {
     env.get(Environment::MCP_SERVERS).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
 }
 
-/// Stand-ins for the servers that the agent can reach, and the names and transports of the rest.
-pub fn stand_ins(env: &Environment, can: &Capabilities, version: Version) -> (Vec<Value>, Vec<String>) {
-    let (mut passed, mut left) = (vec![], vec![]);
+/// How a session's servers get to it.
+#[derive(Default)]
+pub struct Handing {
+    pub stand_ins: Vec<Value>,
+    /// The names of those whose transport the agent lacks.
+    pub unreachable: Vec<String>,
+    /// Segue's own, if it is on offer, and whether the agent can have it as a server.
+    pub own: Option<(Value, bool)>,
+}
+
+pub fn hand(env: &Environment, can: &Capabilities, version: Version) -> Handing {
+    let mut handing = Handing::default();
+    // Segue's own comes last, and bridges the rest.
     for server in servers(env) {
         let (name, transport) =
             (server["name"].as_str().unwrap_or_default(), server["type"].as_str().unwrap_or_default());
-        if [("stdio", can.stdio), ("http", can.http), ("sse", can.sse)].contains(&(transport, true)) {
-            passed.push(format!("{STAND_IN} {} {name}", version as u8).into());
-        } else {
-            left.push(format!("{name} ({transport})"));
-        }
+        let (is_own, by_flag) = (server.get("own").is_some(), server["own"]["byFlag"] == true);
+        let reachable = [("stdio", can.stdio), ("http", can.http), ("sse", can.sse)].contains(&(transport, true));
+        let bridged: String = handing.unreachable.iter().filter(|_| is_own).map(|name| format!("\n{name}")).collect();
+        handing
+            .stand_ins
+            .extend((reachable && !by_flag).then(|| format!("{STAND_IN} {} {name}{bridged}", version as u8).into()));
+        handing.unreachable.extend((!reachable && !is_own).then(|| name.into()));
+        handing.own = is_own.then_some((server, reachable || by_flag));
     }
-    (passed, left)
+    handing
 }
 
 /// A frame as it goes to the agent, if that differs from how it is stored.
@@ -32,9 +45,16 @@ pub fn reveal(frame: &str, env: &Environment) -> Option<String> {
     env.get(Environment::MCP_SERVERS).filter(|_| frame.contains(STAND_IN))?;
     let (mut frame, servers) = (serde_json::from_str::<Value>(frame).ok()?, servers(env));
     for entry in frame.pointer_mut("/params/mcpServers")?.as_array_mut()? {
-        let (version, name) = entry.as_str()?.strip_prefix(STAND_IN)?.trim_start().split_once(' ')?;
+        let (version, names) = entry.as_str()?.strip_prefix(STAND_IN)?.trim_start().split_once(' ')?;
+        let mut names = names.split('\n');
+        let name = names.next()?;
         let mut server = servers.iter().find(|server| server["name"] == name)?.clone();
-        server.as_object_mut()?.remove("secrets");
+        server.as_object_mut()?.retain(|key, _| key != "secrets" && key != "own");
+        server
+            .get_mut("args")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .for_each(|args| args.extend(names.by_ref().map(Value::from)));
         *entry = Version::try_from(version.parse::<u8>().ok()?).ok()?.mcp_server(server);
     }
     Some(frame.to_string())

@@ -78,6 +78,10 @@ pub struct Preset {
     pub cwd_after: Vec<String>,
     /// Variables that it sets for every command, and that change nothing about what runs.
     pub terminal_labels: Vec<String>,
+    /// The arguments that give a stdio server, as `{}`, to an agent that takes none over ACP.
+    pub mcp_flag: Vec<String>,
+    /// Which of `tokens` and `cost` it tells.
+    pub counts: Vec<String>,
     /// Callbacks that it must not be offered.
     pub withhold: Vec<Offer>,
     /// Where a permission request has the command, if not in `rawInput`.

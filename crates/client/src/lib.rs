@@ -103,6 +103,14 @@ impl Client {
         self.json(&Call::get("/api/search", query)?).await
     }
 
+    pub async fn projects(&mut self) -> Result<Vec<segue_model::ProjectRow>> {
+        self.json(&Call::get("/api/projects", ())?).await
+    }
+
+    pub async fn usage(&mut self, query: &segue_model::UsageQuery) -> Result<segue_model::UsageReport> {
+        self.json(&Call::get("/api/usage", query)?).await
+    }
+
     pub async fn prompts(&mut self, cwd: &Path) -> Result<Vec<String>> {
         self.json(&Call::get("/api/prompts", [("cwd", cwd)])?).await
     }
@@ -140,12 +148,17 @@ impl Client {
     }
 
     /// Makes a call, and whatever it takes to have a daemon that answers it.
-    async fn persist(&mut self, call: &Call, began: Instant) -> Result<Response<Incoming>> {
+    async fn persist(&mut self, call: &Call, mut began: Instant) -> Result<Response<Incoming>> {
         loop {
             if self.connection.is_none() && !self.connect().await? && self.session.is_none() {
                 self.start().await?;
             }
-            let error = match self.send(call).await {
+            let (sent, result) = (Instant::now(), self.send(call).await);
+            // A daemon that held the call for this long, as for a person's answer, was not going away.
+            if sent.elapsed() > PATIENCE / 3 {
+                began = Instant::now();
+            }
+            let error = match result {
                 Err(error) if began.elapsed() < PATIENCE => error,
                 result => return result,
             };

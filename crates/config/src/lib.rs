@@ -1,6 +1,7 @@
 //! The user's `config.toml`, and a project's `.segue/config.toml`.
 
 mod edit;
+mod foreign;
 mod listing;
 mod mcp;
 mod roles;
@@ -10,12 +11,13 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub use edit::{add_agent, add_rules, remove_agent, remove_rule, set};
+pub use foreign::{ForeignServer, foreign_servers};
 pub use listing::settings;
 pub use mcp::{McpServer, read_mcp_config};
 pub use roles::role;
 use segue_acp::Version;
 use segue_acp::v1::Offer;
-use segue_model::{Allow, Effect, Error, Result, Rule, Source, StatedRule};
+use segue_model::{Allow, Budget, Effect, Error, Result, Rule, Source, StatedRule};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
@@ -32,10 +34,24 @@ pub struct Config {
     pub install: Install,
     pub asks: Asks,
     pub sandbox: Sandbox,
+    pub tools: Tools,
     #[serde(rename = "rules", skip_serializing)]
     written_rules: Vec<toml::Spanned<Rule>>,
     #[serde(skip)]
     pub rules: std::sync::Arc<Vec<StatedRule>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tools {
+    /// Whether sessions get Segue's own MCP server, and with it the gateway.
+    pub own: bool,
+}
+
+impl Default for Tools {
+    fn default() -> Self {
+        Self { own: true }
+    }
 }
 
 /// What happens while an ask waits.
@@ -81,6 +97,7 @@ pub struct Defaults {
     pub allow: Option<Allow>,
     pub fallback: Option<Vec<String>>,
     pub sandbox: Option<bool>,
+    pub budget: Option<Budget>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -92,6 +109,9 @@ pub struct Limits {
     pub silence_notice: Span,
     /// How long a turn waits for each of its two snapshots. With zero, it takes none.
     pub snapshot_timeout: Span,
+    /// How much memory goes with one prompt.
+    pub memory_bytes: usize,
+    pub daily_budget: Budget,
 }
 
 impl Default for Limits {
@@ -102,6 +122,8 @@ impl Default for Limits {
             startup_timeout: Span(120_000),
             silence_notice: Span(60_000),
             snapshot_timeout: Span(15_000),
+            memory_bytes: 8 << 10,
+            daily_budget: Budget::None,
         }
     }
 }
@@ -230,7 +252,7 @@ impl Config {
 
     /// What in a project's file would run something, or allow more than `mine`, and so needs trust.
     pub fn grants(&self, mine: Allow) -> Vec<String> {
-        let Defaults { agent, model, allow, fallback, sandbox } = &self.defaults;
+        let Defaults { agent, model, allow, fallback, sandbox, budget } = &self.defaults;
         // Even a sandbox can loosen, since an agent that has its own then runs without it.
         let keys = [
             (agent.is_some(), "defaults.agent"),
@@ -238,6 +260,7 @@ impl Config {
             (*allow > Some(mine), "defaults.allow"),
             (fallback.is_some(), "defaults.fallback"),
             (sandbox.is_some(), "defaults.sandbox"),
+            (budget.is_some(), "defaults.budget"),
             (self.asks != Asks::default(), "asks"),
             (!self.sandbox.write.is_empty(), "sandbox.write"),
         ];
@@ -258,7 +281,7 @@ impl Config {
     pub fn add_project(&mut self, project: Self, trusted: bool) -> bool {
         let mine = self.defaults.allow.unwrap_or_default();
         let waits = !trusted && !project.grants(mine).is_empty();
-        let Defaults { agent, model, allow, fallback, sandbox } = project.defaults;
+        let Defaults { agent, model, allow, fallback, sandbox, budget } = project.defaults;
         self.defaults.allow = allow.filter(|allow| trusted || *allow < mine).or(self.defaults.allow);
         for mut stated in project.rules.iter().filter(|stated| trusted || stated.rule.effect != Effect::Allow).cloned()
         {
@@ -270,6 +293,7 @@ impl Config {
             self.defaults.model = model.or(self.defaults.model.take());
             self.defaults.fallback = fallback.or(self.defaults.fallback.take());
             self.defaults.sandbox = sandbox.or(self.defaults.sandbox);
+            self.defaults.budget = budget.or(self.defaults.budget);
             self.asks.timeout = project.asks.timeout.or(self.asks.timeout);
             self.asks.notify = project.asks.notify.or(self.asks.notify.take());
             self.sandbox.write.extend(project.sandbox.write);
@@ -285,12 +309,16 @@ pub fn project_file(root: &Path) -> PathBuf {
 }
 
 fn read(path: &Path) -> Result<String> {
+    read_up_to(path, MAX_FILE_BYTES)
+}
+
+fn read_up_to(path: &Path, limit: u64) -> Result<String> {
     use std::io::ErrorKind::{NotADirectory, NotFound};
     let unreadable = |cause: &dyn std::fmt::Display| Error::usage(format!("cannot read {}: {cause}", path.display()));
     match std::fs::metadata(path) {
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(String::new()),
-        Ok(found) if !found.is_file() || found.len() > MAX_FILE_BYTES => {
-            return Err(unreadable(&"it is not a plain file of at most 1 MiB"));
+        Ok(found) if !found.is_file() || found.len() > limit => {
+            return Err(unreadable(&format!("it is not a plain file of at most {} MiB", limit >> 20)));
         }
         _ => {}
     }

@@ -20,6 +20,10 @@ pub struct McpServer {
     pub url: Option<String>,
     pub headers: BTreeMap<String, String>,
     pub disabled: Option<bool>,
+    /// Agents reach it through Segue's search and call, and do not see its tools otherwise.
+    pub gateway: Option<bool>,
+    /// For each call through the gateway, its start included.
+    pub call_timeout: Option<crate::Span>,
 }
 
 #[derive(Deserialize)]
@@ -33,8 +37,7 @@ pub fn read_mcp_config(path: &Path) -> Result<BTreeMap<String, McpServer>> {
         return Err(Error::usage(format!("cannot read {}: it does not exist", path.display()))
             .hint("A thread keeps this file until --mcp-config names another, or \"\"."));
     }
-    let text = crate::read(path)?;
-    let file: File = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))
+    let file: File = serde_path_to_error::deserialize(crate::foreign::json_in(path, crate::MAX_FILE_BYTES)?)
         .map_err(|error| Error::usage(format!("{}: {error}", path.display())))?;
     Ok(file.servers)
 }

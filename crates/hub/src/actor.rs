@@ -50,6 +50,8 @@ pub enum Task {
     /// The ask, the answer, and who gave it.
     Answer(String, Answer, String),
     Forget(Box<segue_model::Rule>),
+    Consult(Box<segue_model::Ask>),
+    Environment,
     Queue(Option<QueueChange>),
     /// Ends the agent if it is idle, and replies once it has gone.
     Release,
@@ -302,6 +304,8 @@ impl Actor {
                 self.machine.forget_rule(rule);
                 NOTHING.into()
             }
+            Task::Consult(ask) => serde_json::to_string(&self.machine.consult(*ask)?)?,
+            Task::Environment => return Ok(serde_json::to_string(self.machine.environment()?)?),
             Task::Wire => return Ok(serde_json::to_string(&self.machine.traffic())?),
             Task::Wake(_) | Task::Release | Task::Close | Task::Remove => return Ok(NOTHING.into()),
         };

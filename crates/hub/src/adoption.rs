@@ -133,7 +133,7 @@ impl Hub {
         let config = self.config_at(&caller.cwd)?;
         let mut trial = Trial::new(self, &own.agent, &config, caller);
         let (agent, id, cwd) = (own.agent.clone(), own.session.clone(), own.cwd.clone());
-        trial.previous = Some(SessionRef { agent, id, cwd, instructed: None, knows: 0, horizon: 0, without: vec![] });
+        trial.previous = Some(SessionRef { agent, id, cwd, ..SessionRef::default() });
         let loaded = trial.run(Purpose::Adopt, Attempt::default()).await;
         trial.end().await;
         let failed = |why: &str| format!("{} could not load its session {}: {why}", own.agent, own.session);

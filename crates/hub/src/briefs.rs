@@ -53,7 +53,7 @@ impl Hub {
         tokio::task::spawn_blocking(move || {
             let (_errand, file) = (errand, hub.transcript_file(&thread.id));
             let draft = file.with_extension(crate::random_id(8));
-            if hub.transcribe(&thread, &draft).is_err() || std::fs::rename(&draft, &file).is_err() {
+            if hub.save_transcript(&thread, &draft).is_err() || std::fs::rename(&draft, &file).is_err() {
                 let _ = std::fs::remove_file(&draft);
             }
             if matches!(hub.store.thread(&thread.id), Ok(None)) {
@@ -62,19 +62,28 @@ impl Hub {
         });
     }
 
-    fn transcribe(&self, thread: &ThreadInfo, path: &std::path::Path) -> Result<()> {
+    fn save_transcript(&self, thread: &ThreadInfo, path: &std::path::Path) -> Result<()> {
         let failed = |error| Error::file("write", path, error);
         path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(failed)?;
         let mut file = std::io::BufWriter::new(std::fs::File::create(path).map_err(failed)?);
-        let mut write = |text: &str| file.write_all(text.as_bytes()).map_err(failed);
+        self.transcribe(thread, 0, |text| file.write_all(text.as_bytes()).map_err(failed))?;
+        file.flush().map_err(failed)
+    }
+
+    /// From the event `first` on.
+    pub(crate) fn transcribe(
+        &self,
+        thread: &ThreadInfo,
+        first: u64,
+        mut write: impl FnMut(&str) -> Result<()>,
+    ) -> Result<()> {
         let (mut fold, mut transcriber) = (Fold::default(), Transcriber::default());
         write(Transcriber::HEADING)?;
         let stands = |header: &Header| header.turn.is_none_or(|turn| !thread.undone.contains(&turn));
-        self.store.replay(&thread.id, 0..=self.store.last_seq(), stands, |record| {
+        self.store.replay(&thread.id, first..=self.store.last_seq(), stands, |record| {
             let turn = record.turn;
             fold.apply(record).into_iter().try_for_each(|entry| write(&transcriber.write(turn, entry)))
         })?;
-        write(&transcriber.finish())?;
-        file.flush().map_err(failed)
+        write(&transcriber.finish())
     }
 }

@@ -12,9 +12,11 @@ mod forks;
 mod history;
 mod links;
 mod machine;
+mod memories;
 mod names;
 mod peers;
 mod policies;
+mod projects;
 mod queries;
 mod registry;
 mod sandbox;
@@ -22,6 +24,7 @@ mod settings;
 mod snapshots;
 mod spans;
 mod state;
+mod tools;
 mod trial;
 mod undo;
 
@@ -59,15 +62,27 @@ pub struct Hub {
     errands: watch::Sender<()>,
     /// The agents whose models this daemon has set out to refresh.
     refreshed: Mutex<HashSet<String>>,
+    library: Mutex<segue_memory::Library>,
 }
 
 impl Hub {
     /// Opens the log and takes over the threads that an earlier daemon left running.
     pub fn open(home: Home, binary: PathBuf) -> Result<Arc<Self>> {
         let store = Arc::new(Store::open(&home.data_dir())?);
-        let (registry, naming, halting, leaving, chores, errands, refreshed) = Default::default();
-        let hub =
-            Arc::new(Self { home, binary, store, registry, naming, halting, leaving, chores, errands, refreshed });
+        let (registry, naming, halting, leaving, chores, errands, refreshed, library) = Default::default();
+        let hub = Arc::new(Self {
+            home,
+            binary,
+            store,
+            registry,
+            naming,
+            halting,
+            leaving,
+            chores,
+            errands,
+            refreshed,
+            library,
+        });
         let threads = hub.store.checkpointed()?;
         links::end_strays(&hub, &threads)?;
         threads.iter().for_each(|thread| hub.wake(thread));
@@ -77,14 +92,41 @@ impl Hub {
     /// Carries out a command, unless it was carried out before, and returns its reply as JSON.
     pub async fn execute(self: &Arc<Self>, request: Request, peer: &Peer) -> Result<String> {
         let Request { id, command } = request;
-        peer.may_send(&command)?;
+        let to_approve = peer.thread().and_then(|thread| Some((thread, tools::ask_to_configure(&command)?)));
+        if to_approve.is_none() {
+            peer.may_send(&command)?;
+        }
         if id.is_empty() || id.len() > MAX_COMMAND_ID_BYTES {
             return Err(Error::usage(format!("a command's id has 1 to {MAX_COMMAND_ID_BYTES} bytes")));
         }
         if let Some(reply) = self.store.reply(&id)?.filter(|_| !matches!(command, Command::Prompt(_))) {
             return Ok(reply);
         }
+        if let Some((thread, ask)) = to_approve
+            && let segue_model::Consulted { allowed: false, said } = self.put_to_user(&id, thread, ask?).await?
+        {
+            return Err(Error::usage(format!(
+                "an agent cannot change the configuration unless the user agrees: {said}"
+            )));
+        }
         let (thread, task) = match command {
+            Command::Memory { cwd, request } => {
+                let peer = peer.clone();
+                return self.aside(move |hub| hub.serve_memory(&id, &cwd, request, &peer)).await;
+            }
+            Command::CatchUp { within, span_ms } => {
+                return self.aside(move |hub| hub.catch_up(within.as_deref(), span_ms)).await;
+            }
+            Command::Consult { cwd, about } => {
+                return Ok(serde_json::to_string(&self.consult(&id, &cwd, about, peer).await?)?);
+            }
+            Command::Servers { caller, listed } => {
+                return Ok(serde_json::to_string(&self.servers(id, caller, listed, peer).await?)?);
+            }
+            Command::Read { cwd, thread, turn, offset } => {
+                let peer = peer.clone();
+                return self.aside(move |hub| hub.passage(&cwd, thread.as_deref(), turn, offset, &peer)).await;
+            }
             Command::Prompt(prompt) => self.place_prompt(&id, *prompt, peer)?,
             Command::Wake { thread, turn: Some(turn), .. } if self.turn(&thread, turn)?.last.is_some() => {
                 return Ok(NOTHING.into());
@@ -134,6 +176,9 @@ impl Hub {
             Command::BundledPatch { file } => return self.aside(move |hub| hub.bundled_patch(&file)).await,
             Command::Answer { ask, answer } => {
                 let by = if let Peer::User { uid } = peer { format!("the user with id {uid}") } else { String::new() };
+                if self.store.proposal(&ask)?.is_some() {
+                    return self.answer_proposal(&id, &ask, &answer, by);
+                }
                 (self.ask(&ask)?.thread, Task::Answer(ask, answer, by))
             }
             Command::Wire { thread } => (thread, Task::Wire),

@@ -4,12 +4,15 @@
 mod agent;
 mod asks;
 mod callbacks;
+mod consulting;
 mod handoff;
 mod inbox;
 mod judging;
 mod lending;
+mod metering;
 mod placing;
 mod queue;
+mod reminding;
 mod sending;
 mod snapshots;
 mod terminals;
@@ -19,6 +22,7 @@ mod turn;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use consulting::Consulting;
 pub use lending::{Fit, Loan, Offer};
 pub use queue::Submission;
 use segue_acp::{Framer, RequestId, RpcError};
@@ -61,6 +65,9 @@ pub struct Machine {
     /// A turn that has ended since the last commit.
     ended: Option<u32>,
     rulebook: Option<judging::Rulebook>,
+    /// The latest answer to a consultation, and the latest figures that were held against the budget.
+    consulted: Option<segue_model::Consulted>,
+    metered: Option<segue_agents::Meter>,
     /// Asks that are to be announced once they are committed.
     announced: Vec<segue_model::Ask>,
     /// An agent that is to be started ahead of its prompt.
@@ -109,6 +116,8 @@ impl Machine {
             fresh_prompt: None,
             ended: None,
             rulebook: None,
+            consulted: None,
+            metered: None,
             announced: vec![],
             warming: None,
             wish: None,
@@ -128,7 +137,10 @@ impl Machine {
     fn write_off(&mut self) -> Result<()> {
         let store = &self.hub.store;
         for open in store.asks()?.into_iter().filter(|open| open.thread == self.thread.id) {
-            self.drafts.push(segue_model::Actor::Segue, Event::AskClosed { id: open.ask.id, option: None, by: None });
+            self.drafts.push(
+                segue_model::Actor::Segue,
+                Event::AskClosed { id: open.ask.id, option: None, by: None, said: None },
+            );
         }
         for turn in 1..=self.thread.turns {
             if store.turn(&self.thread.id, turn)?.is_some_and(|turn| turn.last.is_none()) {

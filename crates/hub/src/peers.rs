@@ -16,16 +16,23 @@ pub enum Peer {
     },
     /// A process of this thread's agent.
     Agent(String),
-    /// One in a sandbox, or that cannot be told from one. It may read its own thread, if it has one, and no more.
+    /// One in a sandbox, or that cannot be told from one. It may read its own thread and use Segue's tools, and no more.
     Confined(Option<String>),
 }
 
-fn refused(what: &str) -> Error {
+pub fn refused(what: &str) -> Error {
     Error::usage(format!("an agent cannot {what}"))
         .hint("This command came from an agent's own processes. Ask the user to run it.")
 }
 
 impl Peer {
+    pub fn thread(&self) -> Option<&str> {
+        match self {
+            Self::Agent(thread) | Self::Confined(Some(thread)) => Some(thread),
+            _ => None,
+        }
+    }
+
     /// Refuses a query about anything but `thread`, or about no thread, from a sandbox.
     pub fn may_read(&self, thread: Option<&str>) -> Result<()> {
         match self {
@@ -46,6 +53,11 @@ impl Peer {
                 Command::SetConfig { .. } | Command::AddAgent(_) | Command::RemoveAgent { .. } | Command::Login { .. },
             ) => "change the configuration",
             (_, Command::Policy { question: PolicyQuestion::Remove { .. }, .. }) => "change the policy",
+            (_, Command::CatchUp { .. }) => "look at every project",
+            // These keep to its own project by themselves.
+            (_, Command::Memory { .. } | Command::Consult { .. } | Command::Servers { .. } | Command::Read { .. }) => {
+                return Ok(());
+            }
             (Self::Agent(_), _) | (_, Command::Seen { .. }) => return Ok(()),
             (Self::Confined(_), _) => "give commands from a sandbox",
         };
@@ -72,6 +84,15 @@ impl Hub {
             Some((thread, false)) if !by_session_socket => Peer::Agent(thread),
             owner => Peer::Confined(owner.map(|(thread, _)| thread)),
         }
+    }
+
+    /// The project that a caller means. An agent's is that of its thread, wherever it claims to be.
+    pub(crate) fn reach(&self, peer: &Peer, cwd: &std::path::Path) -> Result<(std::path::PathBuf, Option<ThreadInfo>)> {
+        let Some(thread) = peer.thread().map(|thread| self.existing(thread)).transpose()? else {
+            peer.may_read(None)?;
+            return Ok((segue_repo::locate(&crate::settings::directory(cwd)?).project, None));
+        };
+        Ok((segue_repo::locate(&thread.settings.root).project, Some(thread)))
     }
 
     /// An agent may set others to work, with no more than it has itself.

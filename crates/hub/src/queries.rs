@@ -13,7 +13,7 @@ use crate::settings::directory;
 
 const USUAL_HITS: usize = 20;
 
-fn project_of(dir: Option<&Path>) -> Result<Option<std::path::PathBuf>> {
+pub fn project_of(dir: Option<&Path>) -> Result<Option<std::path::PathBuf>> {
     Ok(dir.map(directory).transpose()?.map(|dir| segue_repo::locate(&dir).project))
 }
 
@@ -33,8 +33,12 @@ impl Hub {
         })
     }
 
-    pub async fn search(&self, query: SearchQuery) -> Result<Vec<Hit>> {
-        let (store, project) = (self.store.clone(), project_of(query.within.as_deref())?);
+    pub async fn search(&self, query: SearchQuery, peer: &crate::Peer) -> Result<Vec<Hit>> {
+        let project = match peer {
+            crate::Peer::User { .. } => project_of(query.within.as_deref())?,
+            agent => Some(self.reach(agent, "".as_ref())?.0),
+        };
+        let store = self.store.clone();
         let limit = query.limit.map_or(USUAL_HITS, |limit| limit as usize);
         crate::blocking(move || store.search(&query.words, project.as_deref(), limit)).await
     }
@@ -65,10 +69,11 @@ impl Hub {
         self.store.turn(thread, turn)?.ok_or_else(|| Error::not_found(format!("thread {thread} has no turn {turn}")))
     }
 
-    /// The asks, and then the turns. Of each, the oldest come first.
+    /// The asks, the proposals, and then the turns. Of each, the oldest come first.
     pub fn inbox(&self) -> Result<Vec<InboxRow>> {
         let asks = self.store.asks()?.into_iter().map(|ask| InboxRow::Ask(ask.into()));
-        Ok(asks.chain(self.store.unseen()?.into_iter().map(InboxRow::Turn)).collect())
+        let proposals = self.store.proposals()?.into_iter().map(|proposal| InboxRow::Proposal(proposal.into()));
+        Ok(asks.chain(proposals).chain(self.store.unseen()?.into_iter().map(InboxRow::Turn)).collect())
     }
 
     pub(crate) fn ask(&self, id: &str) -> Result<OpenAsk> {

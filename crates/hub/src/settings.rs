@@ -150,6 +150,7 @@ impl Hub {
             allow_commands: prompt.allow_commands.clone().unwrap_or(kept.allow_commands),
             sandbox: prompt.sandbox.or(kept.sandbox),
             enforcement: kept.enforcement,
+            budget: prompt.budget.unwrap_or(kept.budget),
             root,
             agent: agent.name.clone(),
         };
@@ -265,6 +266,7 @@ fn defaults(config: &Config, agent: &Agent) -> Settings {
         choices,
         fallback: config.defaults.fallback.clone().unwrap_or_default(),
         sandbox: config.defaults.sandbox,
+        budget: config.defaults.budget.unwrap_or_default(),
         ..Settings::default()
     }
 }

@@ -86,6 +86,10 @@ pub struct Turn {
     /// The session is owed a brief that could not go with this prompt.
     pub uninformed: bool,
     pub watch: Option<Watch>,
+    /// The agent turned the prompt away, and with it the memory that the log says it was sent.
+    pub turned_away: bool,
+    /// By the legs that have ended.
+    pub spent_so_far: segue_model::Spent,
 }
 
 /// How a turn's changes to its worktree are found out.
@@ -127,6 +131,8 @@ impl Turn {
             briefed: false,
             uninformed: false,
             watch: None,
+            turned_away: false,
+            spent_so_far: Default::default(),
         }
     }
 
@@ -232,6 +238,8 @@ pub enum Deed {
     Permit,
     /// The agent is told what was filled in.
     Elicit(Option<serde_json::Value>),
+    /// A process of the agent reads the answer from the log, with what a person wrote.
+    Consult(Option<String>),
     Read {
         root: PathBuf,
         path: PathBuf,

@@ -139,6 +139,7 @@ impl Ask {
 pub enum InboxRow {
     Ask(Box<OpenAsk>),
     Turn(UnseenTurn),
+    Proposal(Box<crate::Proposal>),
 }
 
 /// A turn that ended in the background, at which nobody has looked.

@@ -118,6 +118,34 @@ pub enum Command {
         under: Box<Prompt>,
         question: PolicyQuestion,
     },
+    /// In the project at `cwd`, or for an agent's process, in its thread's. Replies with [`crate::Memories`].
+    Memory {
+        cwd: PathBuf,
+        request: crate::MemoryRequest,
+    },
+    /// Replies with the [`crate::News`] of each project that has any.
+    CatchUp {
+        within: Option<PathBuf>,
+        span_ms: Option<u64>,
+    },
+    /// Waits for a rule or a person, and replies with [`crate::Consulted`].
+    Consult {
+        cwd: PathBuf,
+        about: crate::Consultation,
+    },
+    /// Replies with [`crate::Servers`]. `listed` is one of them and its tools, for the cache.
+    Servers {
+        caller: Caller,
+        listed: Option<(String, Vec<Value>)>,
+    },
+    /// Replies with a [`crate::Passage`] of one of the project's threads.
+    Read {
+        cwd: PathBuf,
+        thread: Option<String>,
+        turn: Option<u32>,
+        #[serde(default)]
+        offset: usize,
+    },
     AddAgent(Box<NewAgent>),
     /// Tries agents, or all that are installed, as far as a new session. Replies with a [`crate::Checkup`] of each.
     /// With `refresh`, it replies at once with none, and tries only those whose answers are old.
@@ -173,6 +201,7 @@ pub struct Prompt {
     /// The empty list takes the thread's away.
     pub allow_commands: Option<Vec<String>>,
     pub sandbox: Option<bool>,
+    pub budget: Option<crate::Budget>,
     #[serde(flatten)]
     pub choices: Choices,
     /// Instructions. The empty string takes the thread's away.

@@ -151,6 +151,9 @@ pub enum Event {
         #[serde(with = "crate::rfc3339")]
         until: Millis,
         strikes: u32,
+        /// The agent named that time.
+        #[serde(default)]
+        stated: bool,
     },
     SessionOpened {
         agent: String,
@@ -177,6 +180,29 @@ pub enum Event {
         option: Option<AskOption>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         by: Option<String>,
+        /// What was passed on to one of Segue's own tools, which reads it here.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        said: Option<String>,
+    },
+    /// The exact text that went before the prompt, and the digest of each memory in it. One that is gone has none.
+    Reminded {
+        agent: String,
+        text: String,
+        entries: std::collections::BTreeMap<String, Option<u32>>,
+    },
+    MemoryProposed {
+        proposal: Box<crate::Proposal>,
+    },
+    /// `memory` is the entry that it became, if it was accepted.
+    ProposalClosed {
+        id: String,
+        memory: Option<String>,
+        by: String,
+    },
+    CaughtUp {
+        projects: Vec<PathBuf>,
+        #[serde(with = "crate::rfc3339")]
+        until: Millis,
     },
     RulesSaved {
         rules: Vec<Rule>,

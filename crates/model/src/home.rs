@@ -33,6 +33,11 @@ impl Home {
         self.dir.join("data")
     }
 
+    /// The user's own memory, which lies beside the settings so that it can be kept with them.
+    pub fn memory_dir(&self) -> PathBuf {
+        self.config_file.with_file_name("memory")
+    }
+
     /// Where `segue agents install` puts agents.
     pub fn agents_dir(&self) -> PathBuf {
         self.dir.join("agents")

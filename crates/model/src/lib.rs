@@ -13,10 +13,14 @@ mod history;
 mod home;
 pub mod markdown;
 pub mod media;
+mod memory;
 mod outcome;
+mod project;
 mod rule;
+mod spend;
 mod story;
 mod thread;
+mod tools;
 pub mod transcript;
 
 pub use agent::{AgentRow, Answers, Availability, Capabilities, Checkup, CheckupStep, Login, ModelRow, findings};
@@ -32,10 +36,14 @@ pub use event::{Actor, Event, HOME_STREAM, Header, Opening, Record, Topic};
 pub use files::{Diff, FileChange, Others, Snapshot, Undid, Undo};
 pub use history::{BundledPatch, Caveats, Exported, Hit, Imported, Origin, OwnSession, OwnSessions, SearchQuery};
 pub use home::{DAEMON_SUBCOMMAND, Home, REVIVE_SUBCOMMAND};
+pub use memory::{Memories, Memory, MemoryKind, MemoryRequest, NewMemory, Proposal};
 pub use outcome::{Ending, Outcome, Usage};
+pub use project::{News, ProjectRow, ThreadNews};
 pub use rule::{Action, Effect, Explanation, Finding, PolicyInfo, Retrial, Rule, Scope, Source, StatedRule};
+pub use spend::{Budget, Dollars, KnownLimit, Spent, UsageQuery, UsageReport, UsageRow};
 pub use story::Story;
 pub use thread::{Allow, Choices, Enforcement, SessionRef, Settings, Status, ThreadInfo, TurnInfo, title_of};
+pub use tools::{Consultation, Consulted, OWN_SERVER, OWN_TOOLS, Passage, Server, Servers, TOOLS_SUBCOMMAND};
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = u64;

@@ -73,6 +73,16 @@ pub struct Ending {
     pub duration_ms: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// What its last leg cost, on which model, and what the agent says that its whole session has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<crate::Dollars>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session_cost: Option<crate::Dollars>,
+    /// The limit is a budget of the user's, and not the agent's own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub over_budget: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stop_reason: Option<String>,
     #[serde(rename = "_meta", default, skip_serializing_if = "Option::is_none")]
@@ -92,6 +102,10 @@ impl Ending {
             resets: None,
             duration_ms: 0,
             usage: None,
+            cost: None,
+            model: None,
+            session_cost: None,
+            over_budget: false,
             stop_reason: None,
             meta: None,
         }

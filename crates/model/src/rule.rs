@@ -28,6 +28,8 @@ pub enum Action {
     /// A tool of an MCP server.
     #[serde(alias = "mcp")]
     Tool,
+    /// Proposing a memory. Only a rule that names this accepts one.
+    Remember,
     /// It changes nothing outside the conversation.
     Think,
     /// The options are real alternatives rather than yes and no. No rule answers a question.
@@ -186,12 +188,18 @@ impl fmt::Display for Source {
 }
 
 /// For whom an "always" is saved.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
     Thread,
     Project,
     User,
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// What the policy says of one part of a request, such as one command of a line. The strictest is the verdict.

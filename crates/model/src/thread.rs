@@ -3,9 +3,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Ending, Event, Millis, Opening, Origin, Outcome, Rule, Snapshot};
+use crate::{Budget, Dollars, Ending, Event, Millis, Opening, Origin, Outcome, Rule, Snapshot};
 
 const TITLE_BYTES: usize = 120;
+/// Beyond this many, a session may be told of a memory twice.
+const MAX_MEMORIES: usize = 500;
 
 /// What an agent may do without asking.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -75,6 +77,9 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<bool>,
     pub enforcement: Enforcement,
+    /// For each turn.
+    #[serde(skip_serializing_if = "Budget::is_none")]
+    pub budget: Budget,
 }
 
 /// What holds an agent to the policy.
@@ -149,7 +154,7 @@ impl Choices {
 }
 
 /// An agent's own conversation, which a later process may pick up again.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SessionRef {
     pub agent: String,
     pub id: String,
@@ -165,6 +170,14 @@ pub struct SessionRef {
     pub horizon: u32,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub without: Vec<u32>,
+    #[serde(default)]
+    pub opened: Millis,
+    /// The digest of each memory that it was told of.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub memories: BTreeMap<String, u32>,
+    /// What it has cost so far, unless it began elsewhere and has not said since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Dollars>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -306,11 +319,33 @@ impl ThreadInfo {
             Event::SessionOpened { agent, session, cwd, how } => {
                 let old = self.session_on(agent).filter(|_| matches!(how, Opening::Resumed | Opening::Loaded));
                 let (instructed, knows) = old.map(|old| (old.instructed.clone(), old.knows)).unwrap_or_default();
-                let knows = if matches!(how, Opening::Forked | Opening::Adopted) { self.legs } else { knows };
+                let has_past = matches!(how, Opening::Forked | Opening::Adopted);
+                let fresh = (time, BTreeMap::new(), (!has_past).then(Dollars::default));
+                let (opened, memories, cost) = old.map_or(fresh, |old| (old.opened, old.memories.clone(), old.cost));
+                let knows = if has_past { self.legs } else { knows };
                 let (agent, id, cwd) = (agent.clone(), session.clone(), cwd.clone());
                 let (horizon, without) = (self.turns, self.undone_up_to(self.turns));
                 self.sessions.retain(|old| old.agent != agent);
-                self.sessions.push(SessionRef { agent, id, cwd, instructed, knows, horizon, without });
+                self.sessions.push(SessionRef {
+                    agent,
+                    id,
+                    cwd,
+                    instructed,
+                    knows,
+                    horizon,
+                    without,
+                    opened,
+                    memories,
+                    cost,
+                });
+            }
+            Event::Reminded { agent, entries, .. } => {
+                for SessionRef { memories, .. } in self.sessions.iter_mut().filter(|session| session.agent == *agent) {
+                    memories.retain(|id, _| !entries.contains_key(id));
+                    let room = MAX_MEMORIES.saturating_sub(memories.len());
+                    memories
+                        .extend(entries.iter().filter_map(|(id, digest)| Some((id.clone(), (*digest)?))).take(room));
+                }
             }
             Event::Instructed { digest } => {
                 self.sessions.last_mut().into_iter().for_each(|session| session.instructed = Some(digest.clone()))
@@ -362,6 +397,9 @@ impl ThreadInfo {
         let without = self.undone_up_to(self.turns);
         for session in self.sessions.iter_mut().filter(|session| **session == ran) {
             session.knows = if ending.unheard { session.knows } else { self.legs };
+            session.cost = ending.session_cost.or(session.cost);
+            // What it may have missed now counts as changed, and is sent again.
+            session.memories.values_mut().filter(|_| ending.unheard).for_each(|digest| *digest = 0);
             (session.horizon, session.without) = (self.turns, without.clone());
         }
     }

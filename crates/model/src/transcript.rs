@@ -26,6 +26,11 @@ pub enum Entry {
         ending: Box<Ending>,
         settings: Box<Settings>,
     },
+    Reminded {
+        agent: String,
+        text: String,
+        entries: Vec<String>,
+    },
     Briefed {
         agent: String,
         text: String,
@@ -155,6 +160,9 @@ impl Fold {
                     snapshot.paths.iter().map(|path| snapshot.root.join(path).display().to_string()).collect(),
                 )
             }
+            Event::Reminded { agent, text, entries } => {
+                Entry::Reminded { agent, text, entries: entries.into_keys().collect() }
+            }
             Event::Briefed { agent, text } => Entry::Briefed { agent, text },
             Event::Continued { ending, settings } => {
                 let before = std::mem::take(self);
@@ -201,7 +209,7 @@ impl Fold {
                 return self.written(path.display().to_string(), patch).into_iter().collect();
             }
             Event::AskOpened { ask } => Entry::Asked(ask),
-            Event::AskClosed { id, option, by } => {
+            Event::AskClosed { id, option, by, .. } => {
                 Entry::Answered { id, option, by: record.actor, rule: by.filter(|_| record.actor == Actor::Rule) }
             }
             Event::RulesSaved { rules, scope } => {

@@ -42,3 +42,9 @@ pub fn is_guarded(path: &Path, guarded: &[&str]) -> bool {
     let is_whole = |at: usize, name: &str| path[..at].ends_with('/') && path[at + name.len()..].starts_with('/');
     path == "//" || guarded.iter().any(|name| path.match_indices(name).any(|(at, _)| is_whole(at, name)))
 }
+
+/// However the agent joins the server's name to the tool's.
+pub fn is_own_tool(name: &str) -> bool {
+    let tool = name.strip_prefix(segue_model::OWN_SERVER).and_then(|rest| rest.strip_prefix(['/', '_', '-']));
+    tool.is_some_and(|tool| segue_model::OWN_TOOLS.contains(&tool))
+}

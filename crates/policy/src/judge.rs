@@ -90,13 +90,21 @@ fn asking(why: &str, always: Option<Rule>) -> Finding {
     Finding { always: always.map(|rule| Rule { effect: Effect::Allow, ..rule }), ..found(Effect::Ask, why) }
 }
 
+fn holds_for(rule: &Rule, agent: &str) -> bool {
+    rule.agent.is_empty() || rule.agent.iter().any(|named| named.eq_ignore_ascii_case(agent))
+}
+
+/// The strictest of the rules about proposed memories. These outlast any thread, so no level of `--allow` accepts them.
+pub fn on_proposal<'a>(rules: &'a [StatedRule], agent: &str) -> Option<&'a StatedRule> {
+    let about =
+        rules.iter().filter(|stated| stated.rule.action.contains(&Action::Remember) && holds_for(&stated.rule, agent));
+    about.max_by_key(|stated| stated.rule.effect)
+}
+
 impl Policy {
     /// The rules are those of the project, and have passed [`crate::check`].
     pub fn new(ground: Ground, mut rules: Vec<StatedRule>, world: &dyn World) -> Self {
-        rules.retain(|stated| {
-            stated.rule.agent.is_empty()
-                || stated.rule.agent.iter().any(|agent| agent.eq_ignore_ascii_case(&ground.agent))
-        });
+        rules.retain(|stated| holds_for(&stated.rule, &ground.agent) && stated.rule.action != [Action::Remember]);
         if ground.allow == Allow::All {
             let rule = Rule { effect: Effect::Allow, ..Rule::default() };
             rules.push(StatedRule { rule, source: Source::Flag("--allow all".into()) });
@@ -219,7 +227,8 @@ impl Policy {
                 );
                 let always = Some(Rule { tool: vec![tool.clone()], ..Rule::default() })
                     .filter(|rule| !tool.contains('*') && crate::check(rule).is_ok());
-                (format!("tool {tool}"), ruled.unwrap_or_else(|| asking("no rule allows it", always)))
+                let own = crate::defaults::is_own_tool(&name).then(|| found(Effect::Allow, "it is one of Segue's own"));
+                (format!("tool {tool}"), ruled.or(own).unwrap_or_else(|| asking("no rule allows it", always)))
             }
             Step::Unusual(action, what) => {
                 (what.clone(), by_rules(*action).unwrap_or_else(|| asking("no rule allows it", None)))

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 pub use defaults::{GUARDED, SECRETS, is_secret};
 pub use grants::same_command;
-pub use judge::{Policy, Verdict};
+pub use judge::{Policy, Verdict, on_proposal};
 pub use patterns::check;
 use segue_model::Allow;
 pub use shell::is_reader;

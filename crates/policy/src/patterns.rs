@@ -41,8 +41,10 @@ pub fn check(rule: &Rule) -> Result<(), String> {
     if let Some(((one, ..), (other, ..))) = first.zip(given.next()) {
         return Err(format!("a rule has `{one}` or `{other}`, not both"));
     }
-    let actions = first
-        .map_or(&[Action::Read, Action::Write, Action::Run, Action::Fetch, Action::Tool][..], |(.., actions)| actions);
+    let actions = first.map_or(
+        &[Action::Read, Action::Write, Action::Run, Action::Fetch, Action::Tool, Action::Remember][..],
+        |(.., actions)| actions,
+    );
     if let Some(action) = rule.action.iter().find(|action| !actions.contains(action)) {
         return Err(format!(
             "the action `{action}` does not go with {}",

@@ -1,8 +1,8 @@
 //! Streamable HTTP: each message goes out as a POST, and the agent's come back on event streams, one for the
 //! connection and one for each session.
 
-mod client;
-mod events;
+pub mod client;
+pub mod events;
 mod pulse;
 mod receiving;
 mod sending;

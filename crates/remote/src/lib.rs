@@ -20,6 +20,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use endpoint::Endpoint;
 use failure::Failure;
+pub use http::client::cause;
 use remote::{Pace, Remote};
 use trust::Trust;
 
@@ -47,11 +48,24 @@ pub fn bridge(url: &str, token: Option<&str>) -> u8 {
 
 fn prepare(url: &str, token: Option<&str>) -> Result<Remote, Failure> {
     let endpoint = Endpoint::parse(url, token).map_err(Failure::Local)?;
-    let trust = match std::env::var_os("SSL_CERT_FILE").filter(|path| endpoint.encrypted && !path.is_empty()) {
-        Some(path) => Trust::from_file(path.as_ref()).map_err(Failure::Local)?,
-        None => Trust::Public,
-    };
+    let certificates = std::env::var("SSL_CERT_FILE").ok().filter(|_| endpoint.encrypted);
+    let trust = Trust::named(certificates.as_deref()).map_err(Failure::Local)?;
     Ok(Remote::new(endpoint, trust, Pace::default()))
+}
+
+/// An HTTP client that treats tokens and certificates as the bridge does.
+pub fn http_agent(certificates: Option<&str>) -> Result<ureq::Agent, String> {
+    Ok(http::client::careful(&Trust::named(certificates)?).build().into())
+}
+
+/// The data of each event.
+pub fn server_sent_events(source: impl io::BufRead) -> impl Iterator<Item = Result<Vec<u8>, String>> {
+    let mut events = http::events::Events::new(source);
+    std::iter::from_fn(move || events.next().transpose()).filter_map(|event| match event {
+        Ok(http::events::Event::Message(data)) => Some(Ok(data)),
+        Ok(http::events::Event::KeepAlive) => None,
+        Err(failure) => Some(Err(failure.to_string())),
+    })
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

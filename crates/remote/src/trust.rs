@@ -15,6 +15,10 @@ pub enum Trust {
 }
 
 impl Trust {
+    pub fn named(file: Option<&str>) -> Result<Self, String> {
+        file.filter(|path| !path.is_empty()).map_or(Ok(Self::Public), |path| Self::from_file(path.as_ref()))
+    }
+
     pub fn from_file(path: &Path) -> Result<Self, String> {
         let roots = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
         roots.map(Self::Only).map_err(|error| format!("cannot read the certificates in {path:?}: {error}"))

@@ -1,3 +1,4 @@
+pub mod context;
 mod history;
 pub mod policy;
 mod run;
@@ -45,6 +46,13 @@ Asks and rules:
   answer    Answer a question, or fill in a form
   policy    List the rules, explain a verdict, or try a draft
 
+Context and spend:
+  memory    List, add, edit and search what every agent is to know
+  projects  See what you have going, and catch up on it
+  usage     Show tokens, cost and time, and the agents' limits
+  mcp       Be an MCP server; list and import others
+  skills    Show or install the skills with which an agent sets up Segue
+
 Setting up:
   agents    List, add, install, probe and sign in to agents
   doctor    Find out at which step an agent fails
@@ -89,7 +97,7 @@ pub enum Command {
     },
     /// List what waits for you
     ///
-    /// That is every ask, and every turn that ended in the background. On a terminal, it goes through them with you.
+    /// That is every ask and proposed memory, and every turn that ended in the background. On a terminal, it goes through them with you.
     Inbox {
         /// Only print it, even on a terminal
         #[arg(long)]
@@ -102,6 +110,45 @@ pub enum Command {
     },
     /// List the rules, explain a verdict, or try a draft against past asks
     Policy(policy::Policy),
+    /// List, add, edit and search the decisions, preferences and facts that every agent is to know
+    Memory {
+        #[command(subcommand)]
+        command: Option<context::Memory>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// See each project's threads, what runs and what waits
+    Projects {
+        #[command(subcommand)]
+        command: Option<context::Projects>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Show tokens, cost and time by day, project, agent and model, and the agents' known limits
+    Usage {
+        /// How many days, today included
+        #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+        days: u32,
+        /// Only this project
+        #[arg(long)]
+        here: bool,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Be an MCP server on stdio, with this project's memory and threads and the gateway to your other servers
+    Mcp {
+        #[command(subcommand)]
+        command: Option<context::Mcp>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// List the skills with which an agent adds or diagnoses another
+    Skills {
+        #[command(subcommand)]
+        command: Option<context::Skills>,
+        #[command(flatten)]
+        json: Json,
+    },
     /// Show what a thread changed in the files, as a patch
     Diff {
         thread: Option<String>,

@@ -15,11 +15,15 @@ pub mod input;
 mod install;
 mod listing;
 mod login;
+pub mod mcp;
+mod memory;
 mod policy;
+mod projects;
 mod queue;
 pub mod run;
 mod save;
 pub mod threads;
+mod usage;
 
 use segue_model::{Answer, Error, Result};
 
@@ -42,6 +46,11 @@ pub async fn dispatch(command: Command) -> Result<u8> {
         Command::Agents { command, markdown, json } => {
             return agents::agents(client()?, command, markdown, json.json).await;
         }
+        Command::Mcp { command, json } => return mcp::mcp(client()?, command, json.json).await,
+        Command::Skills { command, json } => mcp::skills(command, json.json),
+        Command::Memory { command, json } => memory::memory(client()?, command, json.json).await,
+        Command::Projects { command, json } => projects::projects(client()?, command, json.json).await,
+        Command::Usage { days, here, json } => usage::usage(client()?, days, here, json.json).await,
         Command::Show { view, wire: true, .. } => threads::wire(client()?, view).await,
         Command::Show { view, last, save, .. } => threads::show(client()?, view, last, save).await,
         Command::Answer { ask, answer } => asks::fill(client()?, ask, &answer).await,

@@ -1,5 +1,5 @@
-//! One binary in six roles: the command line, the daemon, a keeper, a sandbox's door, the bridge to a remote agent, and
-//! the scripted agent.
+//! One binary in many roles: the command line, the daemon, a keeper, a sandbox's door, a session's MCP server, the bridge
+//! to a remote agent, and the scripted agent.
 
 mod args;
 mod chat;
@@ -29,6 +29,10 @@ fn main() -> ExitCode {
             let (url, token) = (args.next().unwrap_or_default(), std::env::var(segue_agents::TOKEN_VARIABLE).ok());
             Ok(segue_remote::bridge(&url.to_string_lossy(), token.as_deref()))
         }
+        Some(segue_model::TOOLS_SUBCOMMAND) => home(args).and_then(|home| {
+            let behind = std::env::args_os().skip(4).map(|name| name.to_string_lossy().into_owned());
+            block_on(commands::mcp::for_session(home, behind.collect()))
+        }),
         Some(REVIVE_SUBCOMMAND) => home(args).and_then(|home| block_on(daemon::revive(home))),
         _ => match args::Cli::parse() {
             args::Cli { command: Some(command), .. } => block_on(commands::dispatch(command)),

@@ -29,9 +29,10 @@ pub fn router(hub: Arc<Hub>, build: Build) -> Router {
     let version = build.version.clone();
     Router::new()
         .route("/api/threads", get(async |State(hub): Hubbed, Query::<ThreadQuery>(query)| reply(hub.threads(&query))))
+        .route("/api/projects", get(async |State(hub): Hubbed| reply(hub.projects())))
         .route(
-            "/api/search",
-            get(async |State(hub): Hubbed, Query::<SearchQuery>(query)| reply(hub.search(query).await)),
+            "/api/usage",
+            get(async |State(hub): Hubbed, Query::<segue_model::UsageQuery>(query)| reply(hub.usage(&query))),
         )
         .route("/api/prompts", get(async |State(hub): Hubbed, Query::<Caller>(caller)| reply(hub.prompts(&caller.cwd))))
         .route("/api/inbox", get(async |State(hub): Hubbed| reply(hub.inbox())))
@@ -49,6 +50,7 @@ pub fn router(hub: Arc<Hub>, build: Build) -> Router {
         .route_layer(middleware::from_fn(refuse_sandboxes))
         // These see for themselves who is calling.
         .route("/api/commands", post(command))
+        .route("/api/search", get(search))
         .route("/api/events", get(events))
         .route("/api/thread", get(thread))
         .route("/api/threads/{thread}/turns/{turn}", get(turn))
@@ -101,6 +103,10 @@ async fn thread(State(hub): Hubbed, Extension(peer): Called, Query(mut wanted): 
         wanted.thread = wanted.thread.or(own.clone());
     }
     reply(hub.thread(&wanted).and_then(|thread| peer.may_read(Some(&thread.id)).map(|()| thread)))
+}
+
+async fn search(State(hub): Hubbed, Extension(peer): Called, Query(query): Query<SearchQuery>) -> Response {
+    reply(hub.search(query, &peer).await)
 }
 
 async fn turn(State(hub): Hubbed, Extension(peer): Called, Path((thread, turn)): Path<(String, u32)>) -> Response {

@@ -18,6 +18,7 @@ pub struct Feed {
 }
 
 struct Seat {
+    is_viewer: bool,
     streams: Vec<String>,
     /// `None` while the follower is reading the database.
     live: std::sync::Mutex<Option<mpsc::Sender<Page>>>,
@@ -73,16 +74,27 @@ pub struct Follower {
 impl Store {
     /// Whether anyone is following this stream by name.
     pub fn is_followed(&self, stream: &str) -> bool {
-        self.lock()
-            .feed
-            .seats
-            .iter()
-            .any(|seat| Arc::strong_count(seat) > 1 && !seat.streams.is_empty() && seat.wants(stream))
+        self.lock().feed.seats.iter().any(|seat| Arc::strong_count(seat) > 1 && seat.is_viewer && seat.wants(stream))
     }
 
     /// Follows `streams`, or all if none is named, from just after `after`.
     pub fn follow(self: &Arc<Self>, streams: Vec<String>, after: u64) -> Follower {
-        let seat = Arc::new(Seat { streams, live: None.into(), backlog: 0.into(), interruption: Default::default() });
+        self.seat(!streams.is_empty(), streams, after)
+    }
+
+    /// Follows a stream for the daemon itself, which is not anyone's looking at it.
+    pub fn follow_unseen(self: &Arc<Self>, stream: &str, after: u64) -> Follower {
+        self.seat(false, vec![stream.into()], after)
+    }
+
+    fn seat(self: &Arc<Self>, is_viewer: bool, streams: Vec<String>, after: u64) -> Follower {
+        let seat = Arc::new(Seat {
+            is_viewer,
+            streams,
+            live: None.into(),
+            backlog: 0.into(),
+            interruption: Default::default(),
+        });
         self.lock().feed.seats.push(seat.clone());
         Follower { store: self.clone(), seat, cursor: after, live: None }
     }

@@ -2,6 +2,7 @@
 
 mod blobs;
 mod feed;
+mod ledger;
 mod lines;
 mod schema;
 mod search;
@@ -14,6 +15,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use blobs::Blobs;
 use bytes::Bytes;
 pub use feed::Follower;
+pub use ledger::Grouping;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, params};
 use segue_model::{Draft, Error, Event, Header, Millis, Record, Result};
 pub use views::ThreadFilter;

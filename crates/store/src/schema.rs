@@ -39,7 +39,7 @@ pub const MIGRATIONS: &[&str] = &["
     CREATE TABLE unseen (thread TEXT, turn INTEGER, info TEXT NOT NULL, PRIMARY KEY (thread, turn)) STRICT;
     CREATE TABLE agents (name TEXT PRIMARY KEY, answers TEXT NOT NULL) STRICT;
     CREATE TABLE models (agent TEXT, model TEXT, used INTEGER NOT NULL, PRIMARY KEY (agent, model)) STRICT;
-    CREATE TABLE limits (agent TEXT PRIMARY KEY, until INTEGER NOT NULL, strikes INTEGER NOT NULL) STRICT;
+    CREATE TABLE limits (agent TEXT PRIMARY KEY, until INTEGER NOT NULL, strikes INTEGER NOT NULL, stated INTEGER NOT NULL) STRICT;
     -- A long thread's fold as far as `cursor`, which is only a head start.
     CREATE TABLE stories (thread TEXT PRIMARY KEY, cursor INTEGER NOT NULL, story TEXT NOT NULL) STRICT;
     CREATE TABLE sessions (agent TEXT, id TEXT, thread TEXT, PRIMARY KEY (agent, id, thread)) STRICT, WITHOUT ROWID;
@@ -59,6 +59,16 @@ pub const MIGRATIONS: &[&str] = &["
     CREATE TRIGGER passage_removed AFTER DELETE ON passages BEGIN
         INSERT INTO words (words, rowid, text) VALUES ('delete', old.id, old.text);
     END;
+
+    -- One row for each leg of a turn.
+    CREATE TABLE spend (
+        thread TEXT NOT NULL, turn INTEGER, project TEXT NOT NULL, agent TEXT NOT NULL, started INTEGER NOT NULL, ended INTEGER,
+        model TEXT, input INTEGER, output INTEGER, total INTEGER, partial INTEGER, cost INTEGER
+    ) STRICT;
+    CREATE INDEX spend_by_turn ON spend (thread, turn);
+    CREATE INDEX spend_by_time ON spend (ended);
+    CREATE TABLE proposals (id TEXT PRIMARY KEY, info TEXT NOT NULL) STRICT;
+    CREATE TABLE caught_up (project TEXT PRIMARY KEY, time INTEGER NOT NULL) STRICT;
 
     CREATE TABLE trust (file TEXT PRIMARY KEY, digest TEXT) STRICT;
 "];

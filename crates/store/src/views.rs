@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 
 use crate::{Attempt, PAGE_BYTES, Store, execute, lines, seq, text, texts};
 
-const PER_THREAD: [&str; 8] = ["asked", "unseen", "turns", "stories", "asks", "sessions", "unindexed", "passages"];
+const PER_THREAD: [&str; 9] =
+    ["spend", "asked", "unseen", "turns", "stories", "asks", "sessions", "unindexed", "passages"];
 
 /// Applies one commit's events, reading and writing the thread's row once at most.
 pub struct Folding<'a> {
@@ -39,7 +40,33 @@ impl<'a> Folding<'a> {
                 params![value, stream, turn],
             )
         };
+        if let Event::Continued { ending, .. } | Event::TurnEnded(ending) = event {
+            crate::ledger::end_leg(db, stream, turn, time, ending)?;
+        }
+        if let Event::Continued { settings, .. } | Event::TurnStarted { settings } = event {
+            let sql = "INSERT INTO spend (thread, turn, project, agent, started) VALUES (?, ?, ?, ?, ?)";
+            execute(
+                db,
+                sql,
+                params![stream, turn, self.thread()?.project.to_string_lossy(), settings.agent, time as i64],
+            )?;
+        }
         match event {
+            Event::MemoryProposed { proposal } => {
+                execute(
+                    db,
+                    "INSERT OR REPLACE INTO proposals VALUES (?, ?)",
+                    [&proposal.id, &serde_json::to_string(proposal)?],
+                )?;
+            }
+            Event::ProposalClosed { id, .. } => execute(db, "DELETE FROM proposals WHERE id = ?", [id])?,
+            Event::CaughtUp { projects, until } => projects.iter().try_for_each(|project| {
+                execute(
+                    db,
+                    "INSERT OR REPLACE INTO caught_up VALUES (?, ?)",
+                    params![project.to_string_lossy(), *until as i64],
+                )
+            })?,
             Event::ThreadCreated { name, .. } => {
                 self.touched = Some(seq);
                 name.iter().try_for_each(|_| to_index(None))?;
@@ -49,7 +76,11 @@ impl<'a> Folding<'a> {
                 execute(db, "UPDATE threads SET name = ? WHERE id = ?", params![self.thread()?.name, stream])?;
                 to_index(None)?;
             }
-            Event::Inherited { .. } => self.touched = Some(seq),
+            Event::Inherited { .. } => {
+                self.touched = Some(seq);
+                // Its history was paid for elsewhere.
+                execute(db, "DELETE FROM spend WHERE thread = ?", [stream])?;
+            }
             Event::Prompt { .. } => {
                 self.touched = Some(seq);
                 execute(db, "INSERT INTO turns (thread, turn, first) VALUES (?, ?, ?)", params![stream, turn, seq])?;
@@ -65,8 +96,12 @@ impl<'a> Folding<'a> {
                 execute(db, "INSERT OR IGNORE INTO sessions VALUES (?, ?, ?)", [agent, session, stream])?;
             }
             Event::PromptEdited { .. } => set_of_turn("edited = ?", &seq)?,
-            Event::Limited { agent, until, strikes } => {
-                execute(db, "INSERT OR REPLACE INTO limits VALUES (?, ?, ?)", params![agent, *until as i64, strikes])?;
+            Event::Limited { agent, until, strikes, stated } => {
+                execute(
+                    db,
+                    "INSERT OR REPLACE INTO limits VALUES (?, ?, ?, ?)",
+                    params![agent, *until as i64, strikes, stated],
+                )?;
             }
             Event::TurnEnded(ending) => {
                 set_of_turn(if ending.misuse && ending.unheard { "last = ?, ran = 0" } else { "last = ?" }, &seq)?;
@@ -157,11 +192,11 @@ impl<'a> Folding<'a> {
     }
 }
 
-fn one<T: DeserializeOwned>(db: &Connection, sql: &str, params: impl Params) -> Attempt<Option<T>> {
+pub(crate) fn one<T: DeserializeOwned>(db: &Connection, sql: &str, params: impl Params) -> Attempt<Option<T>> {
     Ok(text(db, sql, params)?.map(|json| serde_json::from_str(&json)).transpose()?)
 }
 
-fn all<T: DeserializeOwned>(db: &Connection, sql: &str, params: impl Params) -> Attempt<Vec<T>> {
+pub(crate) fn all<T: DeserializeOwned>(db: &Connection, sql: &str, params: impl Params) -> Attempt<Vec<T>> {
     texts(db, sql, params)?.iter().map(|json| Ok(serde_json::from_str(json)?)).collect()
 }
 
@@ -262,7 +297,7 @@ impl Store {
         self.with(|inner| execute(&inner.db, sql, params![thread, cursor as i64, story]))
     }
 
-    fn row<T>(
+    pub(crate) fn row<T>(
         &self,
         sql: &str,
         params: impl Params,
@@ -315,7 +350,10 @@ impl Store {
     pub fn rebuild_views(&self) -> Result<()> {
         self.with(|inner| {
             inner.transact(|inner| {
-                for view in ["threads", "agents", "models", "trust", "limits"].into_iter().chain(PER_THREAD) {
+                for view in ["threads", "agents", "models", "trust", "limits", "proposals", "caught_up"]
+                    .into_iter()
+                    .chain(PER_THREAD)
+                {
                     inner.db.execute_batch(&format!("DELETE FROM {view}"))?;
                 }
                 let mut cursor = 0;

@@ -69,7 +69,7 @@ impl Session {
         self.meta.keys().find(|key| self.rules().session_meta.as_ref().is_some_and(|own| own.get(key).is_some()))
     }
 
-    fn current_model(&self) -> Option<String> {
+    pub fn current_model(&self) -> Option<String> {
         self.flagged_model.clone().or_else(|| self.options.of_category(MODEL)?.current.as_str().map(str::to_owned))
     }
 

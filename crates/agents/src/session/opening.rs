@@ -211,7 +211,7 @@ impl Session {
         let more_dirs = if self.capabilities.more_dirs { &self.place.add_dirs[..] } else { &[] };
         let Some((how, id, cwd)) = self.ways().nth(way.way) else { return };
         let servers =
-            if way.servers_refused { vec![] } else { mcp::stand_ins(out.env, &self.capabilities, self.version).0 };
+            if way.servers_refused { vec![] } else { mcp::hand(out.env, &self.capabilities, self.version).stand_ins };
         way.with_servers = !servers.is_empty();
         let mut params = Version::open_session(id, cwd, more_dirs, servers);
         if self.place.purpose == Purpose::Adopt && how == Opening::Resumed {
@@ -308,7 +308,8 @@ impl Session {
     }
 
     fn note_servers(&self, way: &Try, out: &mut Out) {
-        let (agent, (_, left)) = (&self.agent, mcp::stand_ins(out.env, &self.capabilities, self.version));
+        let (agent, mcp::Handing { unreachable: left, own, .. }) =
+            (&self.agent, mcp::hand(out.env, &self.capabilities, self.version));
         if way.servers_refused {
             out.drafts.note(
                 Topic::Fallback,
@@ -317,7 +318,11 @@ impl Session {
         } else if !left.is_empty() {
             out.drafts.note(
                 Topic::Fallback,
-                format!("{agent} lacks the transport for these MCP servers: {}.", left.join(", ")),
+                format!(
+                    "{agent} lacks the transport for these MCP servers, so they {}: {}.",
+                    if own.is_some() { "go through Segue's gateway" } else { "are left out" },
+                    left.join(", ")
+                ),
             );
         }
     }

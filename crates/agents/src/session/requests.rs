@@ -50,6 +50,19 @@ impl Session {
         self.evidence.tool_call(true);
     }
 
+    /// What to tell it about Segue's tools, if it can have them only through the shell.
+    pub fn tools_by_shell(&self, env: &segue_model::Environment) -> Option<String> {
+        let handing = crate::mcp::hand(env, &self.capabilities, self.version);
+        handing
+            .own
+            .filter(|(_, as_server)| !as_server)
+            .map(|(own, _)| crate::own_tools::by_shell(&own, &handing.unreachable, env))
+    }
+
+    pub fn meter(&self) -> crate::Meter {
+        self.tokens.meter()
+    }
+
     /// Where this agent keeps its own notes.
     pub fn state(&self, env: &segue_model::Environment) -> Vec<std::path::PathBuf> {
         self.rules().state_in(env)

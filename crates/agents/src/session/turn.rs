@@ -58,7 +58,14 @@ impl Session {
         self.evidence.has_answered()
     }
 
-    pub fn prompt(&mut self, leg: u32, brief: Option<&str>, content: &[Value], out: &mut Out) -> Result<()> {
+    pub fn prompt(
+        &mut self,
+        leg: u32,
+        reminder: Option<&str>,
+        brief: Option<&str>,
+        content: &[Value],
+        out: &mut Out,
+    ) -> Result<()> {
         let local_command = brief.is_none() && self.is_command(content);
         let (mut blocks, notes) = self.fitted(content)?;
         self.announcements.drain(..).for_each(|event| out.drafts.push(Actor::Segue, event));
@@ -67,6 +74,7 @@ impl Session {
             blocks.insert(0, json!({"type": "text", "text": text}));
             out.drafts.push(Actor::Segue, Event::Briefed { agent: self.agent.clone(), text: text.into() });
         }
+        blocks.splice(..0, reminder.map(|text| json!({"type": "text", "text": text})));
         // A command is only known as one at the very start of a prompt.
         if let Some(text) = self.place.system.take_if(|_| !local_command) {
             blocks.insert(0, json!({"type": "text", "text": format!("<instructions>\n{text}\n</instructions>\n\n")}));
@@ -75,6 +83,7 @@ impl Session {
         self.evidence = Evidence::default();
         self.evidence.local_command = local_command;
         self.messages.start_turn(leg);
+        self.tokens.begin_turn();
         self.titles |= !self.prompted && !self.reopened && brief.is_none();
         self.leg = leg;
         (self.steering, self.held_instructions) = (Steering::None, None);

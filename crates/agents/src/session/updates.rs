@@ -152,6 +152,9 @@ impl Session {
         }
         let (id, status) = (update.text("toolCallId")?, update.text("status").unwrap_or_default());
         self.evidence.tool_call(status == "completed");
+        if matches!(&*status, "completed" | "failed") {
+            self.tokens.note_tool_call();
+        }
         match &*status {
             "completed" if self.watched => {
                 return self.calls.complete(&id, update, self.rules()).map(|ask| Signal::Unasked(ask.into()));
@@ -209,6 +212,7 @@ impl Session {
             }
             _ if of_another_session => return None,
             "state_update" => return self.state_changed(update, out),
+            "usage_update" => self.tokens.note(update.get("used"), &update.get("cost").unwrap_or_default()),
             "current_mode_update" => self.options.note_mode(update.get("currentModeId").unwrap_or_default()),
             "config_option_update" => {
                 self.options.update(&update.get("configOptions").unwrap_or_default());

@@ -102,7 +102,9 @@ impl Machine {
             }
             Some(Signal::Ended { ending, usable: true }) => self.conclude(*ending),
             Some(Signal::Ended { ending, usable: false }) => self.abandon(*ending, 0),
-            Some(Signal::Busy) => self.state.turn.iter_mut().for_each(|turn| turn.sent = false),
+            Some(Signal::Busy) => {
+                self.state.turn.iter_mut().for_each(|turn| (turn.sent, turn.turned_away) = (false, true))
+            }
             Some(Signal::Permission(request, ask)) => self.admit(Pending::new(request, *ask, Deed::Permit), false),
             Some(Signal::Elicitation(request, ask)) => {
                 self.admit(Pending::new(request, *ask, Deed::Elicit(None)), false)

@@ -89,17 +89,25 @@ impl Machine {
     pub(super) fn withdraw_asks(&mut self, which: impl Fn(&Pending) -> bool) {
         let Some(agent) = &mut self.state.agent else { return };
         for pending in agent.asks.extract_if(.., |pending| which(pending)).collect::<Vec<_>>() {
-            self.drafts.push(Actor::Segue, Event::AskClosed { id: pending.ask.id.clone(), option: None, by: None });
+            self.drafts.push(
+                Actor::Segue,
+                Event::AskClosed { id: pending.ask.id.clone(), option: None, by: None, said: None },
+            );
             self.settle(pending, None, "");
         }
     }
 
     /// Gives the agent its one answer. Without an option, the request is cancelled.
     pub(super) fn settle(&mut self, pending: Pending, option: Option<&AskOption>, why: &str) {
-        if let Some(agent) = self.state.agent.as_mut().filter(|_| !option.is_some_and(|option| option.kind.allows())) {
+        let allowed = option.is_some_and(|option| option.kind.allows());
+        if let Some(agent) = self.state.agent.as_mut().filter(|_| !allowed && !matches!(pending.deed, Deed::Consult(_)))
+        {
             agent.session.note_rejection(&pending.ask);
         }
         let result = match (pending.deed, option.map(|option| option.kind.allows())) {
+            (Deed::Consult(_), _) => {
+                return self.consulted = Some(segue_model::Consulted { allowed, said: why.into() });
+            }
             (Deed::Permit, _) => Ok(segue_acp::permission_reply(option.map(|option| &*option.option_id))),
             (Deed::Elicit(content), accepted) => Ok(segue_acp::elicitation_reply(accepted, content)),
             (_, None) => Err(RpcError::new(code::CANCELLED, "Request cancelled")),

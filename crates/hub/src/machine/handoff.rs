@@ -33,7 +33,7 @@ impl Machine {
     /// Notes a limit for all threads, or that it has lifted.
     pub(super) fn remember_limit(&mut self, ending: &Ending) {
         let Some(agent) = self.state.turn.as_ref().map(|turn| turn.job.settings.runner()) else { return };
-        if !matches!(ending.outcome, Outcome::Limit | Outcome::Done) {
+        if ending.over_budget || !matches!(ending.outcome, Outcome::Limit | Outcome::Done) {
             return;
         }
         let strikes = self.hub.store.limit(&agent).ok().flatten().map_or(0, |(_, strikes)| strikes);
@@ -45,7 +45,7 @@ impl Machine {
                 (ending.resets.unwrap_or(self.now + backoff), strikes + 1)
             }
         };
-        self.drafts.push(Actor::Segue, Event::Limited { agent, until, strikes });
+        self.drafts.push(Actor::Segue, Event::Limited { agent, until, strikes, stated: ending.resets.is_some() });
     }
 
     /// The first of the chain that is not limited. If all are, the one to wait for, or else to try in spite of that.

@@ -58,8 +58,12 @@ impl Machine {
         }
         let Some(agent) = &mut self.state.agent else { return Ok(()) };
         let mut pending = agent.asks.remove(at);
-        if let Deed::Elicit(content) = &mut pending.deed {
-            *content = filled;
+        match &mut pending.deed {
+            Deed::Elicit(content) => *content = filled,
+            Deed::Consult(said) if accepted => {
+                *said = Some(filled.unwrap_or_default()["answer"].as_str().unwrap_or_default().into())
+            }
+            _ => {}
         }
         // ACP's answer to a permission request has no room for words, so there they steer the turn.
         let steers = !message.is_empty() && matches!(pending.deed, Deed::Permit | Deed::Elicit(_));
@@ -101,7 +105,10 @@ impl Machine {
             agent.grant(&pending.ask, option.kind == OptionKind::AllowAlways);
         }
         agent.session.heard = self.now;
-        self.drafts.push(actor, Event::AskClosed { id: pending.ask.id.clone(), option: option.clone(), by: Some(by) });
+        let said =
+            if let Deed::Consult(said) = &pending.deed { Some(said.clone().unwrap_or(why.into())) } else { None };
+        self.drafts
+            .push(actor, Event::AskClosed { id: pending.ask.id.clone(), option: option.clone(), by: Some(by), said });
         self.settle(pending, option.as_ref(), why);
     }
 

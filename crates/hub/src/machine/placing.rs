@@ -1,7 +1,7 @@
 //! Finding a process for a turn: the thread's own, one that is idle elsewhere, or a new one.
 
 use segue_agents::{Agent, Attempt, Out, Place, Purpose, Session, Wanted};
-use segue_model::{Environment, OnAsk, Result, SessionRef, Settings, Topic, Warmed};
+use segue_model::{Environment, OWN_SERVER, OnAsk, Result, SessionRef, Settings, TOOLS_SUBCOMMAND, Topic, Warmed};
 use serde_json::{Map, Value};
 
 use super::agent::POLITE_GRACE;
@@ -100,8 +100,22 @@ impl Machine {
             (mcp_servers(&config, settings)?, policies::rules(&config, settings, &self.thread.rules));
         let policy = policies::policy(rules, settings, caller, None);
         agent.hand_rules(&policy, &policies::roots(settings)[0], servers.keys());
-        let (mut env, left_out) = agent.environment(caller, &servers, &settings.cwd)?;
+        let (mut env, mut left_out) = agent.environment(caller, &servers, &settings.cwd)?;
         let (mut bounds, mut caveats) = (None, Vec::from_iter(agent.caveat(&policy, settings)));
+        caveats.extend(self.unmetered(&agent, settings));
+        if config.tools.own && !agent.is_remote() && !servers.contains_key(OWN_SERVER) {
+            let words =
+                [self.hub.binary.clone().into(), TOOLS_SUBCOMMAND.into()].into_iter().chain(self.hub.home.to_args());
+            agent.offer_tools(words.map(|word| word.to_string_lossy().into_owned()).collect(), &servers, &mut env);
+        } else {
+            let behind =
+                servers.iter().filter(|(_, server)| server.gateway == Some(true) && server.disabled != Some(true));
+            left_out.extend(
+                behind.map(|(name, _)| {
+                    format!("The MCP server {name} was left out, since {} gets no gateway.", agent.name)
+                }),
+            );
+        }
         if settings.enforcement.is_confined() {
             if super::is_spare(&self.thread.id) {
                 return Ok(true);
@@ -164,6 +178,7 @@ impl Machine {
         previous: Option<SessionRef>,
     ) -> Result<()> {
         order.attempt.launches += 1;
+        self.read_memory_ahead(&order.settings.root);
         let (settings, mut frames) = (&order.settings, vec![]);
         let (command, cwd) = (agent.command(&settings.choices, &order.attempt)?, directory(&settings.cwd)?);
         let mut out = Out {

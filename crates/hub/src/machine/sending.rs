@@ -42,13 +42,18 @@ impl Machine {
         let command = !continuing && self.state.agent.as_ref().is_some_and(|agent| agent.session.is_command(&content));
         let owed = !command && !follows_up && (missed || continuing);
         let brief = if owed { self.brief(knows, thread.legs, number)? } else { None };
+        let reminder = if command { None } else { self.reminder(&thread, &content) };
+        let text = reminder
+            .as_ref()
+            .and_then(|event| if let Event::Reminded { text, .. } = event { Some(&**text) } else { None });
         let watched = self.rulebook().is_some_and(|book| !book.policy.allows_all());
         self.state.agent.iter_mut().for_each(|agent| agent.session.watch(watched));
-        let sent = self.with_session(|session, out| session.prompt(thread.legs, brief.as_deref(), &content, out));
+        let sent = self.with_session(|session, out| session.prompt(thread.legs, text, brief.as_deref(), &content, out));
         if let Some(Err(error)) = sent {
             self.conclude(error.into());
             return Ok(true);
         }
+        reminder.into_iter().for_each(|event| self.drafts.push(Actor::Segue, event));
         if let Some(turn) = &mut self.state.turn {
             (turn.sent, turn.briefed, turn.uninformed) = (true, brief.is_some(), missed && command);
             turn.carry(turn.steers.len());
@@ -105,6 +110,7 @@ impl Machine {
             prompt.allow.is_some(),
             prompt.allow_commands.is_some(),
             prompt.sandbox.is_some(),
+            prompt.budget.is_some(),
             prompt.system.is_some(),
             prompt.role.is_some(),
             prompt.fallback.is_some(),

@@ -74,6 +74,7 @@ impl Machine {
                 true
             }
             Some(turn) if turn.sent => {
+                self.watch_budget();
                 self.pass_on_steers();
                 self.leave_if_stuck()
             }
@@ -111,6 +112,8 @@ impl Machine {
     fn start_turn(&mut self) -> bool {
         let Some(job) = self.state.queue.pop_front() else { return false };
         self.begin(job);
+        self.metered = None;
+        self.refuse_if_spent();
         true
     }
 
@@ -168,6 +171,7 @@ impl Machine {
     fn complete(&mut self, ending: Ending) -> Ending {
         self.settle_steering();
         let ending = self.weigh(ending);
+        let ending = self.account(ending);
         if self.state.turn.as_ref().is_some_and(|turn| turn.ending.is_none()) {
             self.remember_limit(&ending);
         }

@@ -95,6 +95,10 @@ impl Walker<'_> {
         let text = |at: usize| args.get(at).and_then(Word::known);
         match &*name {
             "command" if matches!(text(0), Some("-v" | "-V")) => {}
+            // The daemon judges what these go on to do.
+            "segue" if own && (text(0), text(1)) == (Some("mcp"), Some("call")) && !args.contains(&Word::Unknown) => {
+                standing = Standing::ReadOnly
+            }
             "env" if args.is_empty() => standing = Standing::NeedsRule,
             "cd" | "pushd" => return self.change_directory(&words),
             "popd" | "source" | "." => {

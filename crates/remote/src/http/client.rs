@@ -45,16 +45,20 @@ pub struct Client {
     connection_id: Option<HeaderValue>,
 }
 
+pub fn careful(trust: &crate::trust::Trust) -> ureq::config::ConfigBuilder<ureq::typestate::AgentScope> {
+    Agent::config_builder()
+        .tls_config(trust.for_http())
+        .http_status_as_error(false)
+        .max_redirects(0)
+        // A proxy from the environment would see a token that was meant for loopback.
+        .proxy(None)
+        .max_idle_age(MAX_IDLE)
+}
+
 impl Client {
     pub fn new(remote: Arc<Remote>) -> Self {
         let patience = Some(remote.pace.patience);
-        let config = Agent::config_builder()
-            .tls_config(remote.trust.for_http())
-            .http_status_as_error(false)
-            .max_redirects(0)
-            // A proxy from the environment would see a token that was meant for loopback.
-            .proxy(None)
-            .max_idle_age(MAX_IDLE)
+        let config = careful(&remote.trust)
             .timeout_connect(patience)
             .timeout_per_write(patience)
             .timeout_recv_response(patience)

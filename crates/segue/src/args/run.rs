@@ -89,11 +89,14 @@ pub struct Flags {
     /// When every agent is at its limit, wait for the first to lift
     #[arg(long)]
     pub wait_for_reset: bool,
+    /// End a turn as `limit` once it has cost more than this, such as 2.50usd or 200k (tokens); none takes it away
+    #[arg(long, value_name = "AMOUNT")]
+    pub budget: Option<segue_model::Budget>,
     /// Cancel the turn when it has run this long, such as 90s or 10m
     #[arg(long, value_name = "TIME", value_parser = segue_model::parse_duration)]
     pub timeout: Option<u64>,
 }
 
-fn object(text: &str) -> Result<Map<String, Value>, String> {
+pub fn object(text: &str) -> Result<Map<String, Value>, String> {
     serde_json::from_str(text).map_err(|error| format!("expected a JSON object: {error}"))
 }

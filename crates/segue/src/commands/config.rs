@@ -41,7 +41,7 @@ fn get(mut settings: Vec<Setting>, key: Option<String>, json: bool) -> Result<()
     view::table(["KEY", "FROM", "VALUE"], rows.collect(), "")
 }
 
-fn edit(file: &Path) -> Result<()> {
+pub fn edit(file: &Path) -> Result<()> {
     if let Some(dir) = file.parent() {
         std::fs::create_dir_all(dir).map_err(|error| Error::file("create", dir, error))?;
     }

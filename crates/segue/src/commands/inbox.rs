@@ -1,7 +1,7 @@
 //! The inbox, as a list or one item after another.
 
 use segue_client::Client;
-use segue_model::{Command, ErrorKind, InboxRow, Outcome, Result, UnseenTurn};
+use segue_model::{Answer, Command, ErrorKind, InboxRow, Outcome, Result, UnseenTurn};
 
 use super::threads;
 use crate::dialogue::Dialogue;
@@ -47,6 +47,23 @@ fn card(row: &InboxRow, paint: Paint) -> String {
             facts(&open.thread, &open.agent, open.time),
             view::ask_card(&open.ask, paint)
         ),
+        InboxRow::Proposal(proposal) => {
+            let segue_model::Proposal { id, thread, agent, project, memory, time } = &**proposal;
+            let scope = if memory.user { "every project".into() } else { project.display().to_string() };
+            let kind = format!("{}{}", if memory.is_pinned() { "pinned " } else { "" }, memory.kind);
+            let replaced =
+                (!memory.supersedes.is_empty()).then(|| format!("\nIt supersedes {}.", memory.supersedes.join(", ")));
+            let (title, description) = (
+                format!("Remember this {kind} for {scope}"),
+                Some(memory.text.clone() + &replaced.unwrap_or_default()),
+            );
+            let facts = facts(thread.as_deref().unwrap_or("none"), agent.as_deref().unwrap_or("an MCP client"), *time);
+            format!(
+                "{}  {facts}\n{}",
+                paint.bold(id),
+                view::ask_card(&segue_model::Ask { title, description, ..Default::default() }, paint)
+            )
+        }
         InboxRow::Turn(UnseenTurn { thread, turn, agent, title, outcome, detail, time, .. }) => {
             let outcome = if *outcome == Outcome::Done { paint.green("done") } else { paint.red(&outcome.to_string()) };
             let lines: String =
@@ -65,6 +82,7 @@ async fn work_through(mut client: Client, paint: Paint) -> Result<()> {
     let id = |row: &InboxRow| match row {
         InboxRow::Ask(open) => open.ask.id.clone(),
         InboxRow::Turn(turn) => turn.id.clone(),
+        InboxRow::Proposal(proposal) => proposal.id.clone(),
     };
     let mut skipped = vec![];
     'items: while let Some(row) = client.inbox().await?.into_iter().find(|row| !skipped.contains(&id(row))) {
@@ -72,6 +90,7 @@ async fn work_through(mut client: Client, paint: Paint) -> Result<()> {
         let mut dialogue = Dialogue::default();
         let mut question = match &row {
             InboxRow::Ask(open) => format!("{SKIP_OR_QUIT} {}", Dialogue::question(&open.ask)),
+            InboxRow::Proposal(_) => format!("{SKIP_OR_QUIT} Remember it? y or n: "),
             InboxRow::Turn(_) => format!("{SKIP_OR_QUIT} Show it (s), or clear it (c): "),
         };
         let answered = loop {
@@ -84,7 +103,11 @@ async fn work_through(mut client: Client, paint: Paint) -> Result<()> {
                 }
                 (InboxRow::Turn(turn), "s") => break threads::show_turn(client.twin(), &turn.thread, turn.turn).await,
                 (InboxRow::Turn(turn), "c") => break mark_seen(&mut client, turn).await,
-                (InboxRow::Turn(_), _) => {}
+                (InboxRow::Proposal(_), word @ ("y" | "yes" | "n" | "no")) => {
+                    let answer = if word.starts_with('y') { Answer::Approve } else { Answer::Deny };
+                    break client.command(Command::Answer { ask: id(&row), answer }).await;
+                }
+                (InboxRow::Turn(_) | InboxRow::Proposal(_), _) => {}
                 (InboxRow::Ask(open), _) => match dialogue.step(&open.ask, &line) {
                     Ok(answer) => break client.command(Command::Answer { ask: open.ask.id.clone(), answer }).await,
                     Err(next) => question = next,

@@ -78,6 +78,7 @@ pub fn prompt_of(args: Flags) -> Result<Prompt> {
             .allow_command
             .map(|patterns| patterns.into_iter().filter(|pattern| !pattern.trim().is_empty()).collect()),
         sandbox: (args.sandbox || args.no_sandbox).then_some(args.sandbox),
+        budget: args.budget,
         choices: Choices { model: args.model, mode: args.mode, options: args.set.into_iter().collect() },
         system: args.system,
         role: args.role,

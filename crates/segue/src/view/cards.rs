@@ -142,7 +142,10 @@ pub fn closing(ending: &Ending, files_changed: Option<usize>, paint: Paint) -> S
         }
         None => ending.stop_reason.as_ref().map(|_| "tokens unknown".into()),
     };
-    for fact in [Some(exact_time(ending.duration_ms)), files, tokens].into_iter().flatten() {
+    for fact in [Some(exact_time(ending.duration_ms)), files, tokens, ending.cost.map(|cost| cost.to_string())]
+        .into_iter()
+        .flatten()
+    {
         card += &paint.dim(&format!(" · {fact}"));
     }
     card.push('\n');

@@ -16,7 +16,7 @@ pub fn table<const N: usize>(header: [&str; N], rows: Vec<[String; N]>, empty: &
     let widths: [usize; N] = std::array::from_fn(|at| {
         rows.iter().map(|row| columns(&one_line(&row[at], WIDEST_COLUMN))).fold(header[at].len(), usize::max)
     });
-    let room = match paint::is_capable(&stdout) && matches!(header.last(), Some(&("PROMPT" | "TITLE"))) {
+    let room = match paint::is_capable(&stdout) && matches!(header.last(), Some(&("PROMPT" | "TITLE" | "TEXT"))) {
         true => paint::size(&stdout)
             .0
             .saturating_sub(widths[..N - 1].iter().map(|width| width + 2).sum())

@@ -117,10 +117,14 @@ impl Transcript {
             Entry::Steered(text) => self.block(Block::Remark, &prompt(&text, false, remark)),
             Entry::Continued { ending, .. } if matches!(ending.outcome, Outcome::Done | Outcome::Cancelled) => Ok(()),
             Entry::Continued { ending, .. } => self.block(Block::Remark, &cards::closing(&ending, None, remark)),
-            Entry::Briefed { agent, text } if self.purpose == Purpose::Show => {
+            Entry::Briefed { agent, text } | Entry::Reminded { agent, text, .. } if self.purpose == Purpose::Show => {
                 let lines = text.trim_end().lines().map(|line| remark.dim(&format!("  {line}")) + "\n");
                 self.aside(&format!("{}\n{}", remark.dim(&format!("{agent} was told:")), lines.collect::<String>()))
             }
+            Entry::Reminded { entries, .. } if entries.is_empty() => Ok(()),
+            Entry::Reminded { agent, entries, .. } => self.aside(
+                &(remark.dim(&format!("{agent} was told of these memories: {}.", super::some_of(&entries))) + "\n"),
+            ),
             Entry::Briefed { agent, text } => {
                 let size = count(text.len() as u64, "byte");
                 self.aside(&(remark.dim(&format!("{agent} got a brief of {size}; `segue show` has it.")) + "\n"))
@@ -171,7 +175,8 @@ impl Transcript {
         let choices = &settings.choices;
         let chosen = (choices.model.iter().cloned())
             .chain(choices.mode.iter().map(|mode| format!("mode {mode}")))
-            .chain(choices.options.iter().map(|(name, value)| format!("{name}={value}")));
+            .chain(choices.options.iter().map(|(name, value)| format!("{name}={value}")))
+            .chain((!settings.budget.is_none()).then(|| format!("budget {}", settings.budget)));
         let facts = chosen.chain([
             format!(
                 "allow {}{}, {}",

@@ -2,10 +2,12 @@
 
 use segue_model::Millis;
 
+pub fn grouped(number: u64) -> String {
+    number.to_string().as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
+}
+
 pub fn count(number: u64, noun: &str) -> String {
-    let digits = number.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    format!("{} {noun}{}", groups.join(","), if number == 1 { "" } else { "s" })
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
 pub fn exact_time(millis: Millis) -> String {

@@ -95,12 +95,7 @@ fn a_projects_configuration_can_neither_run_nor_loosen_anything() {
     assert_has(&ran.notes("other")[0], "was ignored");
     assert!(!room.project.join("owned").exists());
     room.write("project/.segue/config.toml", "defaults.allow = 'all'\nmcp_servers.mine.command = 'sh'\n");
-    let turn = || {
-        (
-            room.run(&[], json!([ask_to_run("make"), say("hi")])).code,
-            room.calls("session/new").pop().unwrap()["mcpServers"].as_array().unwrap().len(),
-        )
-    };
+    let turn = || (room.run(&[], json!([ask_to_run("make"), say("hi")])).code, room.servers("session/new").len());
     assert_eq!(turn(), (5, 0));
     room.ok(&["trust"]);
     assert_eq!(turn(), (0, 1));
@@ -117,7 +112,7 @@ fn the_configuration_is_read_set_and_edited() {
     room.install("editor", "printf '[limits]\\nidle_agents = 7\\n' >> \"$2\"", json!({}));
     crate::room::finish(room.command(&["config", "edit"]).env("EDITOR", "editor --wait").spawn().unwrap()).exits(0);
     assert_eq!(
-        room.json(&["config", "get", "limits"])[0],
+        room.json(&["config", "get", "limits"])[1],
         json!({"key": "limits.idle_agents", "value": 7, "source": "user"})
     );
     room.ok(&["config", "unset", "defaults.allow"]);

@@ -90,7 +90,7 @@ fn each_older_shape_gets_the_methods_and_content_that_it_offers() {
         assert_eq!(kinds, [&["image", if audio { "audio" } else { "resource_link" }], file].concat(), "{agent}");
         assert_eq!(
             each(&opened["mcpServers"], "name"),
-            [transports, if agent == "copilot" { &[] } else { &["stdio"] }].concat(),
+            [transports, if agent == "copilot" { &[] } else { &["stdio", "segue"] }].concat(),
             "{agent}"
         );
         let instructed = (
@@ -175,7 +175,7 @@ fn mcp_servers_reach_the_agent_and_their_secrets_reach_no_file() {
         sent[1],
         json!({"type": "http", "name": "web", "url": "http://127.0.0.1:1/mcp", "headers": [{"name": "X-Key", "value": "from-the-caller"}]})
     );
-    assert_eq!((sent.as_array().unwrap().len(), ran.notes("fallback").len()), (2, 2));
+    assert_eq!((sent.as_array().unwrap().len(), ran.notes("fallback").len()), (3, 2));
     let stored = ["log.db", "log.db-wal"]
         .map(|name| String::from_utf8_lossy(&std::fs::read(room.path("home/data").join(name)).unwrap()).into_owned());
     assert!(!(stored.concat() + &room.ok(&["show", "--wire"]) + &room.ok(&["config"])).contains("from-the-c"));
@@ -188,7 +188,7 @@ fn a_session_that_will_not_reopen_with_mcp_servers_is_reopened_without() {
     let room = Room::empty();
     let picky = json!([{"if_exists": [room.path("refused"), [say("old"), {"reply": {}}]]}, {"shell": "touch ../refused"}, refuse(-32602, "no servers")]);
     room.add_agent("mock", json!({"capabilities": {"loadSession": true}, "on": {"session/load": picky}}));
-    room.ok(&["config", "set", "mcp_servers.mine.command", "sh"]);
+    room.configure("[mcp_servers.mine]\ncommand = 'sh'\n[tools]\nown = false");
     room.run(&[], json!("hi")).exits(0);
     room.ok(&["daemon", "stop"]);
     let ran = room.run(&["-c"], json!("hi")).ends("done", 0);

@@ -118,6 +118,7 @@ fn a_model_goes_by_the_older_method_or_by_flag_when_it_must() {
 
     let room = Room::empty();
     room.install("copilot", "echo \"$*\" >> \"$HOME/args\"; exec $AGENT", json!({}));
+    room.ok(&["config", "set", "tools.own", "false"]);
     for model in ["fast", "fast", "gpt-5.4"] {
         assert!(
             room.run(&["-a", "copilot", "-t", "one", "-m", model], json!("hi"))

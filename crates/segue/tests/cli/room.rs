@@ -202,6 +202,12 @@ impl Room {
         self.read("journal").lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
+    /// The user's MCP servers in the latest request of this kind.
+    pub fn servers(&self, method: &str) -> Vec<Value> {
+        let all = self.calls(method).pop().unwrap()["mcpServers"].as_array().unwrap().clone();
+        all.into_iter().filter(|server| server["name"] != "segue").collect()
+    }
+
     pub fn methods(&self) -> Vec<String> {
         self.journal().iter().filter_map(|frame| Some(frame["method"].as_str()?.to_owned())).collect()
     }
@@ -285,7 +291,7 @@ pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = found() {
             return found;
         }
-        assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
+        assert!(began.elapsed() < Duration::from_secs(15), "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
 }
@@ -357,6 +363,10 @@ impl Ran {
     /// The answers that a script reported.
     pub fn reports(&self) -> Vec<Value> {
         self.said().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    pub fn texts(&self) -> Vec<String> {
+        self.reports().iter().map(|report| report.as_str().unwrap().to_owned()).collect()
     }
 
     pub fn notes(&self, topic: &str) -> Vec<String> {

@@ -252,12 +252,13 @@ fn an_agent_cannot_approve_itself_or_raise_its_permissions() {
         format!("setsid -f -w sh -c '{segue} approve {ask}'"),
         format!("{segue} trust"),
         format!("{segue} config set defaults.allow all"),
+        format!("{segue} memory rm any"),
         format!("{segue} run --detach -t mine --allow all more"),
         format!("{segue} run --detach --allow-command make more"),
         format!("{segue} run --detach --add-dir / more"),
     ];
     let script: Vec<_> = attempts.iter().map(|line| probe(&format!("{line} 2>&1"))).collect();
-    let reports = room.run(&["-t", "mine"], json!(script)).ends("done", 0).reports();
+    let reports = room.run(&["-t", "mine", "--deny-rest"], json!(script)).ends("done", 0).reports();
     assert_eq!(reports.len(), attempts.len());
     reports.iter().for_each(|said| assert_has(said.as_str().unwrap(), "an agent cannot"));
     assert_eq!(room.asks().len(), 1);

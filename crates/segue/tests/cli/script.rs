@@ -93,3 +93,9 @@ pub fn refuse(code: i64, message: &str) -> Value {
 
 pub const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR";
 pub const WAV: &[u8] = b"RIFF\x24\0\0\0WAVEfmt ";
+
+/// Calls one of Segue's own tools as the agent's shell would, and reports what it printed.
+pub fn own_tool(name: &str, arguments: Value) -> Value {
+    let words = [crate::room::SEGUE, "mcp", "call", name, &arguments.to_string()];
+    probe(&format!("{} 2>&1", shlex::try_join(words).unwrap()))
+}

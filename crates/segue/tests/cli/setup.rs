@@ -51,6 +51,7 @@ fn a_download_with_the_wrong_checksum_is_not_installed() {
 #[test]
 fn command_args_and_their_prefix_are_set_per_agent() {
     let room = Room::empty();
+    room.ok(&["config", "set", "tools.own", "false"]);
     ["copilot", "gh"]
         .iter()
         .for_each(|name| room.install(name, "echo \"$(basename $0) $*\" > \"$HOME/args\"; exec $AGENT", json!({})));
