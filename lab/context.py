@@ -19,6 +19,8 @@ from suite import last_request, listed, model_log, segue
 SDK = Path(shutil.which("node")).readlink().parent.parent / "sdk"
 BY_SHELL = ("cline", "pi")
 COUNTS_NOTHING = ("kimi", "cline", "codebuddy", "pi")
+# After a turn, Qwen makes requests that it reports nowhere.
+QWENS_OWN = ("managed memory extraction subagent", "[SUGGESTION MODE:")
 
 
 def reference(name, *args):
@@ -132,7 +134,8 @@ def tokens(agent):
     for prompt in ("%%say One.%%" if agent == "opencode" else "%%run echo hi%% %%say One.%%", "%%say Two.%%"):
         turn(agent, prompt, "-t", "tokens", "--cwd", str(project)).ends("done")
         segue("daemon", "stop")
-    served = sum("%%say" in line and not json.loads(line)["aside"] for line in model_log()[before:]) * (TOKENS_IN + TOKENS_OUT)
+    requests = [line for line in model_log()[before:] if not json.loads(line)["aside"] and not any(mark in line for mark in QWENS_OWN)]
+    served = len(requests) * (TOKENS_IN + TOKENS_OUT)
     row = json.loads(segue("usage", "--here", "--json", cwd=project).stdout)["agents"][0]
     expect(row["totalTokens"] == (None if agent in COUNTS_NOTHING else served) and row["turns"] == 2, f"{served} served: {row}")
     return f"{row['totalTokens']} of {served}, cost {row['cost']}"
