@@ -59,19 +59,32 @@ pub(crate) fn json_in(path: &Path, limit: u64) -> Result<Value> {
 fn translated(tool: &str, written: &Value) -> Result<McpServer, String> {
     let mut server = McpServer::deserialize(written).map_err(|error| error.to_string())?;
     let text = written.to_string();
-    if let Some(special) = ["${input:", "${workspaceFolder", "${userHome", "\"envFile\"", "\"cwd\""]
-        .iter()
-        .find(|mark| text.contains(**mark))
+    if let Some(special) = [
+        "${input:",
+        "${workspaceFolder",
+        "${userHome",
+        "\"envFile\"",
+        "\"cwd\"",
+        "\"excludeTools\"",
+        "\"includeTools\"",
+    ]
+    .iter()
+    .find(|mark| text.contains(**mark))
     {
         return Err(format!("it needs `{}`, which only that tool knows", special.trim_matches(['$', '{', ':', '"'])));
     }
     if tool == "Gemini" {
         server.kind = server.kind.or((written.get("url").is_some()).then(|| "sse".into()));
-        for value in server.env.values_mut().chain(server.headers.values_mut()) {
-            let variable = value.rsplit_once('$').filter(|(_, name)| {
-                !name.is_empty() && name.chars().all(|c| c.is_ascii_uppercase() || c == '_' || c.is_ascii_digit())
-            });
-            *value = variable.map_or(value.clone(), |(before, name)| format!("{before}${{{name}}}"));
+        let variable = regex_lite::Regex::new(r"\$([A-Za-z_]\w*)").map_err(|error| error.to_string())?;
+        for value in server
+            .env
+            .values_mut()
+            .chain(server.headers.values_mut())
+            .chain(&mut server.args)
+            .chain(&mut server.command)
+            .chain(&mut server.url)
+        {
+            *value = variable.replace_all(value, "$${$1}").into_owned();
         }
     }
     (server.command.is_some() != server.url.is_some())

@@ -7,7 +7,7 @@ mod stdio;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use link::Link;
 use rmcp::model::CallToolResult;
@@ -19,6 +19,8 @@ const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// A server that sends this much and is asked nothing meanwhile has gone wrong.
 const FLOOD_BYTES: usize = 48 << 20;
 const MAX_TOOLS: usize = 2000;
+const LISTING_PATIENCE: u64 = 30_000;
+const LISTING_PAUSE: Duration = Duration::from_secs(120);
 const DESCRIPTION_BYTES: usize = 1500;
 
 type Slot = Arc<tokio::sync::Mutex<Option<Arc<Link>>>>;
@@ -26,6 +28,8 @@ type Slot = Arc<tokio::sync::Mutex<Option<Arc<Link>>>>;
 #[derive(Default)]
 pub struct Gateway {
     slots: Mutex<HashMap<String, Slot>>,
+    /// When and why a server gave no list, so that it does not hold up every search.
+    unlisted: Mutex<HashMap<String, (Instant, String)>>,
 }
 
 #[derive(Default)]
@@ -42,7 +46,7 @@ impl Gateway {
     pub async fn search(&self, servers: &Servers, words: &str, limit: usize) -> Found {
         let listing = servers.servers.iter().map(async |(name, server)| match &server.tools {
             Some(tools) => Ok(tools.clone()),
-            None => self.using(servers, name, async |link| link.tools().await).await,
+            None => self.list(servers, name).await,
         });
         let (mut found, mut all) = (Found::default(), vec![]);
         for ((name, server), listed) in servers.servers.iter().zip(futures_util::future::join_all(listing).await) {
@@ -74,6 +78,14 @@ impl Gateway {
         found
     }
 
+    async fn list(&self, servers: &Servers, name: &str) -> Result<Vec<Value>, String> {
+        if let Some((_, why)) = lock(&self.unlisted).get(name).filter(|(time, _)| time.elapsed() < LISTING_PAUSE) {
+            return Err(why.clone());
+        }
+        let listed = self.using(servers, name, LISTING_PATIENCE, async |link| link.tools().await).await;
+        listed.inspect_err(|why| drop(lock(&self.unlisted).insert(name.into(), (Instant::now(), why.clone()))))
+    }
+
     pub async fn call(
         &self,
         servers: &Servers,
@@ -81,7 +93,7 @@ impl Gateway {
         tool: &str,
         arguments: Map<String, Value>,
     ) -> Result<CallToolResult, String> {
-        self.using(servers, server, async |link| link.call(tool, arguments).await).await
+        self.using(servers, server, segue_model::LONGEST_DURATION, async |link| link.call(tool, arguments).await).await
     }
 
     /// After a failure the link is dropped, which ends the server once no other call is using it.
@@ -89,12 +101,13 @@ impl Gateway {
         &self,
         servers: &Servers,
         name: &str,
+        patience: u64,
         work: impl AsyncFnOnce(&Link) -> Result<T, String>,
     ) -> Result<T, String> {
         let Server { spec, timeout_ms, .. } =
             servers.servers.get(name).ok_or_else(|| format!("there is no MCP server `{name}`"))?;
         let (spec, slot) = (spec.as_ref()?, lock(&self.slots).entry(name.into()).or_default().clone());
-        let mut used = None;
+        let (mut used, timeout_ms) = (None, patience.min(*timeout_ms));
         let attempt = async {
             let mut held = slot.lock().await;
             let link = match held.take().filter(|link| link.serves(spec)) {
@@ -105,8 +118,8 @@ impl Gateway {
             drop(held);
             work(&link).await
         };
-        let late = || Err(format!("it did not answer within {}", segue_model::format_duration(*timeout_ms)));
-        let result = tokio::time::timeout(Duration::from_millis(*timeout_ms), attempt).await.unwrap_or_else(|_| late());
+        let late = || Err(format!("it did not answer within {}", segue_model::format_duration(timeout_ms)));
+        let result = tokio::time::timeout(Duration::from_millis(timeout_ms), attempt).await.unwrap_or_else(|_| late());
         if let Some(used) = used.filter(|_| result.is_err()) {
             slot.lock().await.take_if(|link| Arc::ptr_eq(link, &used));
         }

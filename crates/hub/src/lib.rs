@@ -63,13 +63,15 @@ pub struct Hub {
     /// The agents whose models this daemon has set out to refresh.
     refreshed: Mutex<HashSet<String>>,
     library: Mutex<segue_memory::Library>,
+    /// What each thread's running leg has spent, which the log has only once it ends.
+    spending: Mutex<std::collections::HashMap<String, segue_model::Spent>>,
 }
 
 impl Hub {
     /// Opens the log and takes over the threads that an earlier daemon left running.
     pub fn open(home: Home, binary: PathBuf) -> Result<Arc<Self>> {
         let store = Arc::new(Store::open(&home.data_dir())?);
-        let (registry, naming, halting, leaving, chores, errands, refreshed, library) = Default::default();
+        let (registry, naming, halting, leaving, chores, errands, refreshed, library, spending) = Default::default();
         let hub = Arc::new(Self {
             home,
             binary,
@@ -82,6 +84,7 @@ impl Hub {
             errands,
             refreshed,
             library,
+            spending,
         });
         let threads = hub.store.checkpointed()?;
         links::end_strays(&hub, &threads)?;

@@ -111,10 +111,13 @@ impl Hub {
             let (mine, theirs) = (names(&mine.agent), names(&settings.agent));
             if stated.rule.effect == Effect::Allow { theirs && !mine } else { mine && !theirs }
         };
-        if (no_more || mine.allow == Allow::All) && !config.rules.iter().any(tells_apart) {
+        if (no_more || mine.allow == Allow::All)
+            && settings.budget.is_within(mine.budget)
+            && !config.rules.iter().any(tells_apart)
+        {
             Ok(())
         } else {
-            Err(refused("give a thread more permissions than its own"))
+            Err(refused("give a thread more permissions or budget than its own"))
         }
     }
 }

@@ -23,11 +23,14 @@ const MAX_FALLBACKS: usize = 16;
 
 impl Hub {
     /// Everything that can be wrong with a prompt is found here, before anything is stored.
-    pub(crate) fn place_prompt(&self, command: &str, prompt: Prompt, peer: &Peer) -> Result<(String, Task)> {
+    pub(crate) fn place_prompt(&self, command: &str, mut prompt: Prompt, peer: &Peer) -> Result<(String, Task)> {
         if let Some(reply) = self.store.reply(command)? {
             return Ok((serde_json::from_str::<Accepted>(&reply)?.thread, Task::Wake(prompt.env)));
         }
         check_sizes(&prompt)?;
+        let handed_down =
+            peer.thread().map(|parent| self.existing(parent)).transpose()?.map(|parent| parent.settings.budget);
+        prompt.budget = prompt.budget.or(handed_down.filter(|budget| !budget.is_none()));
         let _alone = lock(&self.naming);
         // A repeat of a command that was cut short after making its thread must not make another.
         let creation = format!("{command}\nthread");

@@ -172,7 +172,7 @@ impl Hub {
             (Some(name), own) => self
                 .named(name, Some(&project))?
                 .filter(|thread| thread.project == project || own.is_some_and(|own| own.id == thread.id)),
-            (None, own) => own,
+            (None, own) => Some(own.ok_or_else(|| Error::usage("name the thread to read"))?),
         };
         let thread = thread
             .ok_or_else(|| Error::not_found(format!("this project has no thread `{}`", name.unwrap_or_default())))?;

@@ -115,7 +115,7 @@ impl<'a> View<'a> {
     pub fn add(&self, new: &NewMemory) -> Result<String> {
         let shelf = self.0[usize::from(!new.user)];
         let is_same = |old: &&Memory| {
-            old.text == new.text
+            (&old.text, old.kind, old.pinned) == (&new.text, new.kind, new.is_pinned())
                 && old.superseded_by.is_none()
                 && new.supersedes.iter().all(|id| old.supersedes.contains(id))
         };
@@ -126,7 +126,10 @@ impl<'a> View<'a> {
     }
 
     pub fn edit(&self, id: &str, text: Option<&str>, pinned: Option<bool>) -> Result<()> {
-        file::rewrite(&self.get(id)?.file, text.map(checked).transpose()?.as_deref(), pinned)
+        match (&self.get(id)?.file, text.map(checked).transpose()?, pinned) {
+            (_, None, None) => Ok(()),
+            (file, text, pinned) => file::rewrite(file, text.as_deref(), pinned),
+        }
     }
 
     /// Those that it superseded hold again.

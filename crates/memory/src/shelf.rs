@@ -88,7 +88,9 @@ impl Shelf {
             let path = found.path();
             let is_text =
                 path.extension().is_some_and(|ending| ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known)));
-            if !is_text || found.file_name().as_encoded_bytes().starts_with(b".") {
+            if !(is_text || found.file_type().is_ok_and(|kind| kind.is_dir()))
+                || found.file_name().as_encoded_bytes().starts_with(b".")
+            {
                 continue;
             }
             let status = if self.scope == Scope::User { path.metadata() } else { found.metadata() };

@@ -80,6 +80,9 @@ pub struct Ending {
     pub model: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session_cost: Option<crate::Dollars>,
+    /// What budgets count, from the size of the context, where that is more than the agent has stated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimated_tokens: Option<u64>,
     /// The limit is a budget of the user's, and not the agent's own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub over_budget: bool,
@@ -105,6 +108,7 @@ impl Ending {
             cost: None,
             model: None,
             session_cost: None,
+            estimated_tokens: None,
             over_budget: false,
             stop_reason: None,
             meta: None,

@@ -59,6 +59,15 @@ impl Budget {
         *self == Self::None
     }
 
+    /// Whether it allows no more than `other` does.
+    pub fn is_within(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Tokens(own), Self::Tokens(most)) => own <= most,
+            (Self::Cost(own), Self::Cost(most)) => own <= most,
+            _ => other.is_none(),
+        }
+    }
+
     /// What was spent in this budget's own measure, if that is more than it.
     pub fn exceeded_by(self, spent: Spent) -> Option<Self> {
         match self {
@@ -85,8 +94,8 @@ impl std::str::FromStr for Budget {
         // In `2,50` the comma is a decimal point, which must not make it 250.
         let is_grouped = number.split('.').next().unwrap_or_default().split(',').skip(1).all(|group| group.len() == 3);
         let amount = number.replace(',', "").parse::<f64>().ok();
-        let amount = amount.filter(|amount| is_grouped && *amount > 0.0 && amount.is_finite()).ok_or_else(wrong)?;
-        let tokens = |scale: f64| Ok(Self::Tokens((amount * scale) as u64));
+        let amount = amount.filter(|amount| is_grouped && *amount >= 1e-6 && amount.is_finite()).ok_or_else(wrong)?;
+        let tokens = |scale: f64| Ok(Self::Tokens((amount * scale).round().max(1.0) as u64));
         match unit.trim_end_matches("tokens").trim_end_matches("token") {
             "$" | "usd" => Ok(Self::Cost(amount.into())),
             "" if unit.is_empty() && amount < 1000.0 => Ok(Self::Cost(amount.into())),

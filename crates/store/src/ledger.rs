@@ -22,7 +22,7 @@ pub enum Grouping {
 /// Fills in the leg that is open. One that never reached its agent has cost nothing.
 pub(crate) fn end_leg(db: &Connection, thread: &str, turn: Option<u32>, time: Millis, ending: &Ending) -> Attempt<()> {
     let (open, usage) = ("WHERE thread = ?1 AND turn = ?2 AND ended IS NULL", ending.usage);
-    if ending.unheard && usage.is_none() && ending.cost.is_none() {
+    if ending.unheard && usage.is_none() && ending.cost.is_none() && ending.estimated_tokens.is_none() {
         return execute(db, &format!("DELETE FROM spend {open}"), params![thread, turn]);
     }
     // An agent's figures could overflow a sum.
@@ -33,9 +33,20 @@ pub(crate) fn end_leg(db: &Connection, thread: &str, turn: Option<u32>, time: Mi
     execute(
         db,
         &format!(
-            "UPDATE spend SET (ended, model, input, output, total, partial, cost) = (?3, ?4, ?5, ?6, ?7, ?8, ?9) {open}"
+            "UPDATE spend SET (ended, model, input, output, total, partial, cost, estimate) = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) {open}"
         ),
-        params![thread, turn, time as i64, ending.model, input, output, total, partial, cost],
+        params![
+            thread,
+            turn,
+            time as i64,
+            ending.model,
+            input,
+            output,
+            total,
+            partial,
+            cost,
+            figure(ending.estimated_tokens)
+        ],
     )
 }
 
@@ -71,8 +82,9 @@ impl Store {
     }
 
     pub fn spent_today(&self, now: Millis) -> Result<Spent> {
-        let sql =
-            format!("SELECT coalesce(sum(total), 0), coalesce(sum(cost), 0) FROM spend WHERE ended >= {DAY_START}");
+        let sql = format!(
+            "SELECT coalesce(sum(coalesce(estimate, total)), 0), coalesce(sum(cost), 0) FROM spend WHERE ended >= {DAY_START}"
+        );
         let read = |row: &rusqlite::Row| Ok(Spent { tokens: seq(row, 0)?, cost: Dollars(seq(row, 1)?) });
         Ok(self.row(&sql, params![0, now as i64], read)?.unwrap_or_default())
     }

@@ -60,10 +60,10 @@ pub const MIGRATIONS: &[&str] = &["
         INSERT INTO words (words, rowid, text) VALUES ('delete', old.id, old.text);
     END;
 
-    -- One row for each leg of a turn.
+    -- One row for each leg of a turn. It outlasts its thread.
     CREATE TABLE spend (
         thread TEXT NOT NULL, turn INTEGER, project TEXT NOT NULL, agent TEXT NOT NULL, started INTEGER NOT NULL, ended INTEGER,
-        model TEXT, input INTEGER, output INTEGER, total INTEGER, partial INTEGER, cost INTEGER
+        model TEXT, input INTEGER, output INTEGER, total INTEGER, partial INTEGER, cost INTEGER, estimate INTEGER
     ) STRICT;
     CREATE INDEX spend_by_turn ON spend (thread, turn);
     CREATE INDEX spend_by_time ON spend (ended);

@@ -8,8 +8,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{Attempt, PAGE_BYTES, Store, execute, lines, seq, text, texts};
 
-const PER_THREAD: [&str; 9] =
-    ["spend", "asked", "unseen", "turns", "stories", "asks", "sessions", "unindexed", "passages"];
+const PER_THREAD: [&str; 8] = ["asked", "unseen", "turns", "stories", "asks", "sessions", "unindexed", "passages"];
 
 /// Applies one commit's events, reading and writing the thread's row once at most.
 pub struct Folding<'a> {
@@ -350,6 +349,8 @@ impl Store {
     pub fn rebuild_views(&self) -> Result<()> {
         self.with(|inner| {
             inner.transact(|inner| {
+                // What removed threads spent still counts, and is nowhere else.
+                inner.db.execute_batch("DELETE FROM spend WHERE thread IN (SELECT stream FROM events)")?;
                 for view in ["threads", "agents", "models", "trust", "limits", "proposals", "caught_up"]
                     .into_iter()
                     .chain(PER_THREAD)

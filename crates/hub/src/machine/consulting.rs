@@ -17,8 +17,11 @@ fn agent_is_gone() -> Error {
 }
 
 impl Machine {
-    pub fn consult(&mut self, ask: Ask) -> Result<Consulting> {
-        self.state.agent.as_ref().ok_or_else(agent_is_gone)?;
+    pub fn consult(&mut self, mut ask: Ask) -> Result<Consulting> {
+        // A shell has expanded its words, so unlike a tool call they may hold the environment's secrets.
+        let env = self.environment()?;
+        ask.title = segue_agents::mask(&ask.title, env);
+        ask.description = ask.description.map(|text| segue_agents::mask(&text, env));
         self.consulted = None;
         self.admit(Pending::new(segue_acp::RequestId::Null, ask, Deed::Consult(None)), false);
         let opened = || Some(self.state.agent.as_ref()?.asks.last()?.ask.id.clone());

@@ -32,11 +32,19 @@ impl Machine {
         }
         let today = (!daily.is_none()).then(|| self.hub.store.spent_today(self.now).ok())??;
         Some(ending(
-            daily.exceeded_by(today + leg)?,
+            daily.exceeded_by(today + leg + self.spent_by_others())?,
             "the daily",
             daily,
             "It begins anew at midnight. limits.daily_budget sets it.",
         ))
+    }
+
+    fn spent_by_others(&self) -> Spent {
+        let running = crate::lock(&self.hub.spending);
+        running
+            .iter()
+            .filter(|(thread, _)| **thread != self.thread.id)
+            .fold(Spent::default(), |sum, (_, spent)| sum + *spent)
     }
 
     fn has_budget(&self) -> bool {
@@ -57,12 +65,14 @@ impl Machine {
         };
         if self.metered.replace(meter) != Some(meter) {
             let leg = Spent { tokens: meter.least_tokens, cost: self.cost_of_leg().unwrap_or_default() };
+            crate::lock(&self.hub.spending).insert(self.thread.id.clone(), leg);
             self.overdraft(leg).into_iter().for_each(|ending| self.stop(ending));
         }
     }
 
     /// Adds what the leg cost. Some agents tell only at the end, and a turn that went over is not done.
     pub(super) fn account(&mut self, mut ending: Ending) -> Ending {
+        crate::lock(&self.hub.spending).remove(&self.thread.id);
         let is_counted = self.state.turn.as_ref().is_none_or(|turn| !turn.sent || turn.ending.is_some());
         let Some(session) = self.state.agent.as_ref().filter(|_| !is_counted).map(|agent| &agent.session) else {
             return ending;
@@ -73,6 +83,7 @@ impl Machine {
         let stated = ending.usage.map_or(0, |usage| usage.total_tokens);
         let tokens =
             if ending.usage.is_some_and(|usage| !usage.partial) { stated } else { stated.max(meter.least_tokens) };
+        ending.estimated_tokens = (tokens > stated && session.has_answered()).then_some(tokens);
         let leg = Spent { tokens, cost: ending.cost.unwrap_or_default() };
         let over = self.overdraft(leg);
         let Some(turn) = &mut self.state.turn else { return ending };

@@ -3,6 +3,7 @@ use segue_config::ForeignServer;
 use segue_mcp::{SKILLS, Skill, Tools};
 use segue_model::{Command, Error, Home, Result, Servers};
 use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::args::context::{Mcp, Skills};
 use crate::prompter::Prompter;
@@ -11,10 +12,28 @@ use crate::{context, stdio, view};
 /// What an agent starts. It talks through the socket that gives it no more than its thread has.
 pub async fn for_session(home: Home, behind: Vec<String>) -> Result<u8> {
     let client = Client::new(home.clone(), context::binary()?).through(Some(home.session_socket()));
-    segue_mcp::serve(Tools::new(client, segue_model::Caller::default(), Some(behind))).await.map(|()| 0)
+    let tools = Tools::new(client, segue_model::Caller::default(), Some(behind));
+    until_signalled(async { segue_mcp::serve(tools).await.map(|()| 0) }).await
+}
+
+/// Dropping the work ends the gateway's servers, which a signal's own way of ending this process would leave behind.
+async fn until_signalled(work: impl Future<Output = Result<u8>>) -> Result<u8> {
+    let catch = |kind| signal(kind).map_err(Error::internal);
+    let (mut interrupt, mut terminate, mut hangup) =
+        (catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?, catch(SignalKind::hangup())?);
+    tokio::select! {
+        result = work => result,
+        _ = interrupt.recv() => Ok(130),
+        _ = terminate.recv() => Ok(143),
+        _ = hangup.recv() => Ok(129),
+    }
 }
 
 pub async fn mcp(client: Client, command: Option<Mcp>, json: bool) -> Result<u8> {
+    until_signalled(dispatch(client, command, json)).await
+}
+
+async fn dispatch(client: Client, command: Option<Mcp>, json: bool) -> Result<u8> {
     let tools = Tools::new(client.twin(), context::caller()?, None);
     match command {
         None if view::is_capable(std::io::stdin()) => {

@@ -69,8 +69,28 @@ fn the_daily_budget_counts_every_thread() {
         &room.run(&[], json!([say("a"), metered(1, Some(0.5)), "hang"])).ends("limit", 7).detail(),
         "$1.25 is over the daily",
     );
+    room.ok(&["rm"]);
     room.run(&[], json!("more")).ends("limit", 7);
     assert_eq!(room.calls("session/prompt").len(), 2);
+
+    let room = Room::new();
+    room.ok(&["config", "set", "limits.daily_budget", "1k"]);
+    let spending = json!([metered(600, None), say("spent"), "hang"]);
+    let mut first = room.start(&["-t", "first"], spending.clone());
+    first.until("agent_message_chunk");
+    assert_has(&room.run(&[], spending).ends("limit", 7).detail(), "1200 tokens");
+    room.ok(&["cancel", "first"]);
+    first.finish().exits(130);
+    room.run(&[], json!("more")).ends("limit", 7);
+}
+
+#[test]
+fn a_thread_that_an_agent_starts_has_no_more_budget_than_its_own() {
+    let start = |flags| probe(&format!("{} run {flags} hi 2>&1", crate::room::SEGUE));
+    let said =
+        Room::new().run(&["--allow", "all", "--budget", "1usd"], json!([start(""), start("--budget 2usd")])).texts();
+    assert_has(&said[0], "budget $1.00");
+    assert_has(&said[1], "an agent cannot");
 }
 
 #[test]
