@@ -22,6 +22,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+/// How a value that knows its line shows in the path of a key.
+const SPAN_WRAPPER: &str = ".$__serde_spanned_private_value";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -227,8 +229,9 @@ impl Config {
 
     fn parse(path: &Path, text: &str) -> Result<Self> {
         let document = toml::Deserializer::parse(text).map_err(|error| mistake(path, text, &error, None))?;
-        let mut config: Self = serde_path_to_error::deserialize(document)
-            .map_err(|error| mistake(path, text, error.inner(), Some(error.path().to_string())))?;
+        let mut config: Self = serde_path_to_error::deserialize(document).map_err(|error| {
+            mistake(path, text, error.inner(), Some(error.path().to_string().replace(SPAN_WRAPPER, "")))
+        })?;
         let (path, mut rules, mut counted, mut line) = (std::sync::Arc::<Path>::from(path), vec![], 0, 1);
         for written in std::mem::take(&mut config.written_rules) {
             line += text
@@ -373,7 +376,7 @@ mod tests {
                 "[[rules]]\neffect = 'deny'\n\n[[rules]]\neffect = 'allow'\npath = 'src'",
                 "line 4: a rule that allows a path",
             ),
-            ("[[rules]]\neffect = 'deny'\ncomand = 'rm'", "line 3, key `rules[0]"),
+            ("[[rules]]\neffect = 'deny'\ncomand = 'rm'", "line 3, key `rules[0].comand`"),
         ];
         for (text, expected) in cases {
             let error = load(text.as_bytes()).unwrap_err();

@@ -21,11 +21,16 @@ const PULSE: Duration = Duration::from_secs(10);
 
 struct Face(Tools);
 
+/// In a box, a future is compiled with this crate, and so for size, instead of with its caller.
+type Boxed<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
 /// Returns when stdin has ended.
-pub async fn serve(tools: Tools) -> Result<()> {
-    let service = Face(tools).serve(rmcp::transport::stdio()).await;
-    let service = service.map_err(|error| Error::usage(format!("no MCP client began on stdin: {error}")))?;
-    service.waiting().await.map(drop).map_err(Error::internal)
+pub fn serve(tools: Tools) -> Boxed<'static, Result<()>> {
+    Box::pin(async {
+        let service = Face(tools).serve(rmcp::transport::stdio()).await;
+        let service = service.map_err(|error| Error::usage(format!("no MCP client began on stdin: {error}")))?;
+        service.waiting().await.map(drop).map_err(Error::internal)
+    })
 }
 
 type Context = RequestContext<RoleServer>;

@@ -128,10 +128,12 @@ impl Tools {
     }
 
     /// What goes wrong is a result too, for the model to read.
-    pub async fn call(&self, name: &str, arguments: Map<String, Value>) -> CallToolResult {
+    pub fn call(&self, name: &str, arguments: Map<String, Value>) -> crate::Boxed<'_, CallToolResult> {
         let call = serde_json::from_value(json!({"name": name, "arguments": arguments}));
-        let result = async { self.run(call.map_err(Error::usage)?).await }.await;
-        result.unwrap_or_else(|error| CallToolResult::error(vec![ContentBlock::text(error.message)]))
+        Box::pin(async {
+            let result = async { self.run(call.map_err(Error::usage)?).await }.await;
+            result.unwrap_or_else(|error| CallToolResult::error(vec![ContentBlock::text(error.message)]))
+        })
     }
 
     /// On a connection of its own, since the agent's process may have gone to another thread since the last.

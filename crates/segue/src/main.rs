@@ -34,10 +34,7 @@ fn main() -> ExitCode {
             block_on(commands::mcp::for_session(home, behind.collect()))
         }),
         Some(REVIVE_SUBCOMMAND) => home(args).and_then(|home| block_on(daemon::revive(home))),
-        _ => match args::Cli::parse() {
-            args::Cli { command: Some(command), .. } => block_on(commands::dispatch(command)),
-            args::Cli { chat, .. } => block_on(chat::chat(chat)),
-        },
+        _ => command_line(),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         view::print_error(&error);
@@ -45,6 +42,16 @@ fn main() -> ExitCode {
     }))
 }
 
+/// Inlined, its large futures would be on the stack of every keeper.
+#[inline(never)]
+fn command_line() -> Result<u8> {
+    match args::Cli::parse() {
+        args::Cli { command: Some(command), .. } => block_on(commands::dispatch(command)),
+        args::Cli { chat, .. } => block_on(chat::chat(chat)),
+    }
+}
+
+#[inline(never)]
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::internal)?;
     let result = runtime.block_on(work);
