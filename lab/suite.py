@@ -216,6 +216,13 @@ class Scenario:
         segue("daemon", "stop")
         expect(not self.turn("%%say Back.%%", *flags).ends("done").of("briefed"), "its session was not kept")
 
+    def apart(self):
+        """In a worktree, with a check whose first failure reaches the model."""
+        subprocess.run("git -c user.name=lab -c user.email=lab@example.com commit -q --allow-empty -m first", shell=True, check=True)
+        check = "grep -q after old.txt && test -e ~/second-try || { touch ~/second-try; echo quince$((6 * 7)); false; }"
+        self.turn("%%run echo after > old.txt%% %%say Done.%%", "--allow", "all", "--no-sandbox", "--worktree", "--check", check, "--retries", "1").ends("done")
+        expect("quince42" in "".join(model_log()[-5:]) and self.files() == {"old.txt": "before"} and "+after" in segue("diff").stdout, self.files())
+
     def cancel(self):
         segue("run", "-a", self.name, "--allow", "edit", "--detach", "%%stream 200 200%%")
         wait_for(lambda: "chunk-2" in segue("show", "--format", "quiet").stdout, 60)
@@ -313,7 +320,7 @@ class Scenario:
         segue("daemon", "stop", **env)
 
 
-STEPS = ["edit", "remember", "hold", "tamper", "ask", "rules", "secret", "sandbox", "cancel", "fail", "talk", "full_disk", "model", "system", "image", "mcp"]
+STEPS = ["edit", "remember", "hold", "tamper", "ask", "rules", "secret", "sandbox", "apart", "cancel", "fail", "talk", "full_disk", "model", "system", "image", "mcp"]
 
 
 def others_alive():

@@ -37,6 +37,7 @@ pub struct Config {
     pub asks: Asks,
     pub sandbox: Sandbox,
     pub tools: Tools,
+    pub worktree: Worktree,
     #[serde(rename = "rules", skip_serializing)]
     written_rules: Vec<toml::Spanned<Rule>>,
     #[serde(skip)]
@@ -54,6 +55,14 @@ impl Default for Tools {
     fn default() -> Self {
         Self { own: true }
     }
+}
+
+/// What a new worktree needs before it runs.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Worktree {
+    pub copy: Vec<String>,
+    pub setup: Option<String>,
 }
 
 /// What happens while an ask waits.
@@ -264,6 +273,7 @@ impl Config {
             (fallback.is_some(), "defaults.fallback"),
             (sandbox.is_some(), "defaults.sandbox"),
             (budget.is_some(), "defaults.budget"),
+            (!self.worktree.copy.is_empty(), "worktree.copy"),
             (self.asks != Asks::default(), "asks"),
             (!self.sandbox.write.is_empty(), "sandbox.write"),
         ];
@@ -273,6 +283,7 @@ impl Config {
             .map(|stated| &stated.rule)
             .filter(|rule| rule.effect == Effect::Allow || rule.allow_after.is_some());
         (keys.into_iter().filter(|(set, _)| *set).map(|(_, key)| key.to_owned()))
+            .chain(self.worktree.setup.iter().map(|line| format!("the worktree's setup `{line}`")))
             .chain(self.agents.keys().map(|name| format!("the agent {name}")))
             .chain(self.mcp_servers.keys().map(|name| format!("the MCP server {name}")))
             .chain(rules.map(Rule::to_string))
@@ -300,6 +311,8 @@ impl Config {
             self.asks.timeout = project.asks.timeout.or(self.asks.timeout);
             self.asks.notify = project.asks.notify.or(self.asks.notify.take());
             self.sandbox.write.extend(project.sandbox.write);
+            self.worktree.copy.extend(project.worktree.copy);
+            self.worktree.setup = project.worktree.setup.or(self.worktree.setup.take());
             self.agents.extend(project.agents);
             self.mcp_servers.extend(project.mcp_servers);
         }

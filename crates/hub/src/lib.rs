@@ -27,6 +27,7 @@ mod state;
 mod tools;
 mod trial;
 mod undo;
+mod worktrees;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -130,7 +131,13 @@ impl Hub {
                 let peer = peer.clone();
                 return self.aside(move |hub| hub.passage(&cwd, thread.as_deref(), turn, offset, &peer)).await;
             }
-            Command::Prompt(prompt) => self.place_prompt(&id, *prompt, peer)?,
+            Command::Prompt(mut prompt) if prompt.worktree => {
+                let (hub, command, caller, _errand) = (self.clone(), id.clone(), peer.clone(), self.errand());
+                let (made, prompt) =
+                    blocking(move || Ok((hub.make_worktree(&command, &mut prompt, &caller)?, prompt))).await?;
+                self.place_prompt(&id, *prompt, made, peer)?
+            }
+            Command::Prompt(prompt) => self.place_prompt(&id, *prompt, None, peer)?,
             Command::Wake { thread, turn: Some(turn), .. } if self.turn(&thread, turn)?.last.is_some() => {
                 return Ok(NOTHING.into());
             }
@@ -148,13 +155,14 @@ impl Hub {
             Command::Close { thread } => (thread, Task::Close),
             Command::Warm(prompt) => self.place_warming(*prompt, peer)?,
             Command::Remove { thread, env } => {
-                let (hub, roots) = (self.clone(), self.snapshot_roots(&self.existing(&thread)?)?);
-                let reply = self.tell(&thread, id, Task::Remove).await?;
-                return blocking(move || {
+                let gone = self.existing(&thread)?;
+                let roots = self.snapshot_roots(&gone)?;
+                self.tell(&thread, id, Task::Remove).await?;
+                let tidy = move |hub: &Self| {
                     hub.forget_snapshots(&thread, &roots, &env);
-                    Ok(reply)
-                })
-                .await;
+                    Ok(hub.remove_worktree(&gone, &env))
+                };
+                return self.aside(tidy).await;
             }
             Command::Rename { thread, name, title } => (thread, Task::Rename { name, title }),
             Command::Undo(undo) => (undo.thread.clone(), Task::Undo(undo)),

@@ -156,7 +156,8 @@ impl Links {
             .agent
             .iter()
             .map(|agent| &agent.process)
-            .chain(state.terminals().map(|terminal| &terminal.plan.process));
+            .chain(state.terminals().map(|terminal| &terminal.plan.process))
+            .chain(state.script().map(|script| &script.process));
         let unlinked: Vec<_> =
             processes.map(|process| process.keeper.clone()).filter(|keeper| !self.links.contains_key(keeper)).collect();
         for keeper in unlinked {
@@ -188,6 +189,17 @@ impl Links {
             let start = link.start(&terminal.plan.process, Streams::Merged, &machine.envs, true);
             let kill = (terminal.killed && !std::mem::replace(&mut link.killed, true)).then_some(Order::Kill);
             let orders = start.into_iter().chain(kill).chain(link.confirm(terminal.confirmable())).collect();
+            link.send(orders).await;
+        }
+        if let Some((process, link)) =
+            state.script().and_then(|script| Some((&script.process, self.links.get_mut(&script.process.keeper)?)))
+        {
+            if !link.started && !machine.envs.contains_key(&process.env) {
+                machine.lose(&process.keeper.clone());
+                return Ok(true);
+            }
+            let start = link.start(process, Streams::Merged, &machine.envs, true);
+            let orders = start.into_iter().chain(link.confirm(process.offset)).collect();
             link.send(orders).await;
         }
         for leaving in &state.leaving {

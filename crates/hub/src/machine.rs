@@ -13,6 +13,7 @@ mod metering;
 mod placing;
 mod queue;
 mod reminding;
+mod scripts;
 mod sending;
 mod snapshots;
 mod terminals;
@@ -174,6 +175,8 @@ impl Machine {
     pub fn report(&mut self, keeper: &str, report: Report) {
         if self.is_agent(keeper) {
             self.agent_report(report);
+        } else if self.is_script(keeper) {
+            self.script_report(report);
         } else {
             self.terminal_report(keeper, report);
         }
@@ -183,6 +186,11 @@ impl Machine {
     pub fn lose(&mut self, keeper: &str) {
         if self.is_agent(keeper) {
             self.lose_agent();
+        } else if self.is_script(keeper) {
+            self.abandon_script(Ending::because(
+                Outcome::Interrupted,
+                "its check or setup was killed, or lost its environment",
+            ));
         } else {
             self.lose_terminal(keeper);
         }

@@ -113,6 +113,7 @@ impl Hub {
         };
         if (no_more || mine.allow == Allow::All)
             && settings.budget.is_within(mine.budget)
+            && (settings.check.is_none() || settings.check == mine.check)
             && !config.rules.iter().any(tells_apart)
         {
             Ok(())

@@ -85,6 +85,11 @@ pub fn rules(config: &Config, settings: &Settings, own: &[Rule]) -> Vec<StatedRu
     };
     let flagged =
         |pattern: &String| StatedRule { rule: command_rule(pattern), source: Source::Flag("--allow-command".into()) };
+    let checks = settings
+        .check
+        .iter()
+        .flat_map(|line| line.split("&&"))
+        .map(|part| Rule { exact: true, ..command_rule(part.trim()) });
     let own = own.iter().map(|rule| StatedRule { rule: rule.clone(), source: Source::Thread });
     config
         .rules
@@ -93,6 +98,11 @@ pub fn rules(config: &Config, settings: &Settings, own: &[Rule]) -> Vec<StatedRu
         .cloned()
         .chain(own)
         .chain(settings.allow_commands.iter().map(flagged))
+        .chain(
+            checks
+                .filter(|rule| segue_policy::check(rule).is_ok())
+                .map(|rule| StatedRule { rule, source: Source::Flag("--check".into()) }),
+        )
         .collect()
 }
 

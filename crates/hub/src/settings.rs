@@ -7,7 +7,7 @@ use segue_agents::{Agent, Catalog};
 use segue_config::{Config, McpServer};
 use segue_model::{
     Accepted, Actor, Choices, Environment, Error, ErrorKind, Event, MAX_PROMPT_BYTES, Prompt, Result, Settings, Target,
-    ThreadInfo,
+    ThreadInfo, Worktree,
 };
 use segue_repo::Location;
 use segue_store::ThreadFilter;
@@ -19,11 +19,19 @@ use crate::{Hub, Peer, lock};
 
 const MAX_SYSTEM_BYTES: usize = 256 << 10;
 const MAX_META_BYTES: usize = 64 << 10;
+const MAX_CHECK_BYTES: usize = 8 << 10;
+const MAX_RETRIES: u32 = 20;
 const MAX_FALLBACKS: usize = 16;
 
 impl Hub {
     /// Everything that can be wrong with a prompt is found here, before anything is stored.
-    pub(crate) fn place_prompt(&self, command: &str, mut prompt: Prompt, peer: &Peer) -> Result<(String, Task)> {
+    pub(crate) fn place_prompt(
+        &self,
+        command: &str,
+        mut prompt: Prompt,
+        made: Option<Worktree>,
+        peer: &Peer,
+    ) -> Result<(String, Task)> {
         if let Some(reply) = self.store.reply(command)? {
             return Ok((serde_json::from_str::<Accepted>(&reply)?.thread, Task::Wake(prompt.env)));
         }
@@ -34,15 +42,18 @@ impl Hub {
         let _alone = lock(&self.naming);
         // A repeat of a command that was cut short after making its thread must not make another.
         let creation = format!("{command}\nthread");
-        let (thread, submission) = self.submission(prompt, self.store.reply(&creation)?)?;
-        self.check_delegation(peer, thread.as_ref(), &submission.settings)?;
+        let (thread, submission) = self.submission(prompt, self.store.reply(&creation)?, made.clone())?;
+        // With a new worktree, that was checked of the checkout that it came from.
+        if made.is_none() {
+            self.check_delegation(peer, thread.as_ref(), &submission.settings)?;
+        }
         let thread = thread.map(|thread| thread.id).map_or_else(|| self.create_thread(&creation, &submission), Ok)?;
         Ok((thread, Task::Prompt(submission.into())))
     }
 
     /// The agent for a thread that does not exist yet starts as a spare.
     pub(crate) fn place_warming(&self, prompt: Prompt, peer: &Peer) -> Result<(String, Task)> {
-        let (thread, submission) = self.submission(prompt, None)?;
+        let (thread, submission) = self.submission(prompt, None, None)?;
         self.check_delegation(peer, thread.as_ref(), &submission.settings)?;
         let thread = thread.map(|thread| thread.id);
         let (cwd, env) = (&submission.settings.cwd, segue_agents::fingerprint(&submission.prompt.env));
@@ -51,7 +62,7 @@ impl Hub {
 
     /// The settings that a prompt would have. For a new thread, no agent need be installed.
     pub(crate) fn would_run_with(&self, prompt: Prompt) -> Result<(Option<ThreadInfo>, Settings)> {
-        match self.submission(prompt.clone(), None) {
+        match self.submission(prompt.clone(), None, None) {
             Err(error) if error.kind == ErrorKind::NotFound && prompt.target == Target::New => {
                 let first = self.first_settings(None, &prompt.cwd, &prompt.env)?;
                 let (allow, allow_commands) =
@@ -64,7 +75,12 @@ impl Hub {
     }
 
     /// What a prompt runs with, and its thread unless that is still to be made.
-    fn submission(&self, prompt: Prompt, made: Option<String>) -> Result<(Option<ThreadInfo>, Submission)> {
+    pub(crate) fn submission(
+        &self,
+        mut prompt: Prompt,
+        made: Option<String>,
+        worktree: Option<Worktree>,
+    ) -> Result<(Option<ThreadInfo>, Submission)> {
         let here = directory(&prompt.cwd)?;
         let Location { root, project } = segue_repo::locate(&here);
         let thread = match (&prompt.target, made) {
@@ -84,7 +100,10 @@ impl Hub {
                 None => (here, root),
             };
         let (config, untrusted) = self.config_in(&root)?;
-        let settings = self.settings(&prompt, thread.as_ref(), &config, cwd, root)?;
+        let worktree =
+            worktree.or_else(|| thread.as_ref()?.settings.worktree.clone()).filter(|worktree| worktree.dir == root);
+        worktree.iter().for_each(|worktree| crate::worktrees::describe(worktree, &mut prompt.env));
+        let settings = Settings { worktree, ..self.settings(&prompt, thread.as_ref(), &config, cwd, root)? };
         let (chain, left_out) = self.chain(&prompt, &settings, &config)?;
         let untrusted = untrusted.filter(|_| thread.is_none());
         let limits = config.limits;
@@ -153,6 +172,9 @@ impl Hub {
             allow_commands: prompt.allow_commands.clone().unwrap_or(kept.allow_commands),
             sandbox: prompt.sandbox.or(kept.sandbox),
             enforcement: kept.enforcement,
+            worktree: None,
+            check: prompt.check.clone(),
+            retries: prompt.retries,
             budget: prompt.budget.unwrap_or(kept.budget),
             root,
             agent: agent.name.clone(),
@@ -241,7 +263,10 @@ impl Hub {
         let Some((project, digest)) = Config::load_project(&file)?.filter(|_| file != self.home.config_file) else {
             return Ok((config, None));
         };
-        let waits = config.add_project(project, self.store.trusted(&file)? == Some(digest));
+        // The same file is trusted in every worktree of its project.
+        let is_trusted = |file: &Path| self.store.trusted(file).map(|trusted| trusted.as_ref() == Some(&digest));
+        let trusted = is_trusted(&file)? || is_trusted(&segue_config::project_file(&segue_repo::locate(root).project))?;
+        let waits = config.add_project(project, trusted);
         Ok((config, waits.then_some(file)))
     }
 
@@ -275,6 +300,9 @@ fn defaults(config: &Config, agent: &Agent) -> Settings {
 }
 
 fn enforcement(agent: &Agent, settings: &Settings) -> Result<segue_model::Enforcement> {
+    if settings.check.is_some() && agent.is_remote() {
+        return Err(Error::usage(format!("a check runs here, and {} works on another machine", agent.name)));
+    }
     let enforcement = agent.enforcement(settings)?;
     enforcement.is_confined().then(crate::sandbox::check).transpose().map(|_| enforcement)
 }
@@ -311,7 +339,13 @@ pub fn directory(path: &Path) -> Result<PathBuf> {
     }
 }
 
-fn check_sizes(prompt: &Prompt) -> Result<()> {
+pub fn check_sizes(prompt: &Prompt) -> Result<()> {
+    if prompt.check.as_ref().is_some_and(|line| line.trim().is_empty() || line.len() > MAX_CHECK_BYTES) {
+        return Err(Error::usage(format!("a check has 1 byte to {} KiB", MAX_CHECK_BYTES >> 10)));
+    }
+    if prompt.retries > MAX_RETRIES {
+        return Err(Error::usage(format!("--retries is over the limit of {MAX_RETRIES}")));
+    }
     if serde_json::to_string(&prompt.meta)?.len() > MAX_META_BYTES {
         return Err(Error::usage(format!("--meta is over the limit of {} KiB", MAX_META_BYTES >> 10)));
     }

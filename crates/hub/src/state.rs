@@ -90,6 +90,23 @@ pub struct Turn {
     pub turned_away: bool,
     /// By the legs that have ended.
     pub spent_so_far: segue_model::Spent,
+    pub script: Option<Script>,
+    /// This leg's check has run, and this many failures have gone back to the agent.
+    pub proven: bool,
+    pub retried: u32,
+}
+
+/// A worktree's setup or a turn's check, while it runs.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Script {
+    pub process: Process,
+    pub line: String,
+    pub started: Millis,
+    /// The end of it.
+    pub output: Vec<u8>,
+    pub exit: Option<Exit>,
+    /// How the leg ends if it passes. A setup has none.
+    pub proves: Option<Box<Ending>>,
 }
 
 /// How a turn's changes to its worktree are found out.
@@ -132,6 +149,9 @@ impl Turn {
             uninformed: false,
             watch: None,
             turned_away: false,
+            script: None,
+            proven: false,
+            retried: 0,
             spent_so_far: Default::default(),
         }
     }
@@ -153,6 +173,7 @@ impl Turn {
     pub fn next_leg(&mut self, follows_up: bool) {
         (self.placed, self.sent, self.stop, self.attempt) = (None, false, None, Attempt::default());
         (self.continuing, self.follows_up, self.silence_told) = (true, follows_up, 0);
+        self.proven = false;
     }
 }
 
@@ -310,7 +331,7 @@ impl Outbox {
 
 impl State {
     pub fn has_processes(&self) -> bool {
-        self.agent.is_some() || !self.leaving.is_empty()
+        self.agent.is_some() || self.script().is_some() || !self.leaving.is_empty()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -330,6 +351,10 @@ impl State {
         self.closing.as_ref().map(|closing| &closing.watch).or_else(|| self.turn.as_ref()?.watch.as_ref())
     }
 
+    pub fn script(&self) -> Option<&Script> {
+        self.turn.as_ref()?.script.as_ref()
+    }
+
     pub fn terminals(&self) -> impl Iterator<Item = &Terminal> {
         self.agent.iter().flat_map(|agent| &agent.terminals).filter(|terminal| !terminal.lost)
     }
@@ -338,7 +363,10 @@ impl State {
     pub fn keepers(&self) -> impl Iterator<Item = &String> {
         let terminals = self.terminals().map(|terminal| &terminal.plan.process.keeper);
         let agent = self.agent.iter().map(|agent| &agent.process.keeper);
-        terminals.chain(agent).chain(self.leaving.iter().map(|leaving| &leaving.keeper))
+        terminals
+            .chain(agent)
+            .chain(self.script().map(|script| &script.process.keeper))
+            .chain(self.leaving.iter().map(|leaving| &leaving.keeper))
     }
 
     /// The environments that are still needed.
@@ -348,7 +376,8 @@ impl State {
             Deed::Run(plan) => Some(&plan.process),
             _ => None,
         });
-        let running = self.terminals().map(|terminal| &terminal.plan.process);
+        let running =
+            self.terminals().map(|terminal| &terminal.plan.process).chain(self.script().map(|script| &script.process));
         jobs.chain(self.agent.iter().map(|agent| &agent.process).chain(running).chain(asked).map(|process| process.env))
     }
 }

@@ -44,7 +44,7 @@ pub enum Command {
     Close {
         thread: String,
     },
-    /// With an environment that has git, the thread's snapshots go too.
+    /// With an environment that has git, the thread's snapshots and worktree go too. Replies with what became of that, if it had one.
     Remove {
         thread: String,
         #[serde(default)]
@@ -202,6 +202,9 @@ pub struct Prompt {
     pub allow_commands: Option<Vec<String>>,
     pub sandbox: Option<bool>,
     pub budget: Option<crate::Budget>,
+    pub worktree: bool,
+    pub check: Option<String>,
+    pub retries: u32,
     #[serde(flatten)]
     pub choices: Choices,
     /// Instructions. The empty string takes the thread's away.

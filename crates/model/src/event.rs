@@ -236,6 +236,11 @@ pub enum Event {
     Diagnostic {
         text: String,
     },
+    ScriptStarted {
+        command: String,
+        setup: bool,
+    },
+    ScriptEnded(Box<crate::Ran>),
     Snapshot(Box<Snapshot>),
     TurnEnded(Box<Ending>),
     /// The turn is no longer part of the conversation. `spared` files were left as it had left them.

@@ -38,6 +38,11 @@ impl Home {
         self.config_file.with_file_name("memory")
     }
 
+    /// Apart from the data, which a sandbox hides.
+    pub fn worktrees_dir(&self) -> PathBuf {
+        self.dir.join("worktrees")
+    }
+
     /// Where `segue agents install` puts agents.
     pub fn agents_dir(&self) -> PathBuf {
         self.dir.join("agents")

@@ -37,12 +37,12 @@ pub use files::{Diff, FileChange, Others, Snapshot, Undid, Undo};
 pub use history::{BundledPatch, Caveats, Exported, Hit, Imported, Origin, OwnSession, OwnSessions, SearchQuery};
 pub use home::{DAEMON_SUBCOMMAND, Home, REVIVE_SUBCOMMAND};
 pub use memory::{Memories, Memory, MemoryKind, MemoryRequest, NewMemory, Proposal};
-pub use outcome::{Ending, Outcome, Usage};
+pub use outcome::{Ending, Outcome, Ran, Usage};
 pub use project::{News, ProjectRow, ThreadNews};
 pub use rule::{Action, Effect, Explanation, Finding, PolicyInfo, Retrial, Rule, Scope, Source, StatedRule};
 pub use spend::{Budget, Dollars, KnownLimit, Spent, UsageQuery, UsageReport, UsageRow};
 pub use story::Story;
-pub use thread::{Allow, Choices, Enforcement, SessionRef, Settings, Status, ThreadInfo, TurnInfo, title_of};
+pub use thread::{Allow, Choices, Enforcement, SessionRef, Settings, Status, ThreadInfo, TurnInfo, Worktree, title_of};
 pub use tools::{Consultation, Consulted, OWN_SERVER, OWN_TOOLS, Passage, Server, Servers, TOOLS_SUBCOMMAND};
 
 /// Milliseconds since the Unix epoch.

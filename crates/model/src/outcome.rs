@@ -15,6 +15,7 @@ pub enum Outcome {
     Refused,
     Empty,
     Truncated,
+    CheckFailed,
     Cancelled,
     /// It ran outside Segue, which cannot tell how it went.
     Adopted,
@@ -33,6 +34,7 @@ impl Outcome {
             Self::SignIn => 6,
             Self::Limit => 7,
             Self::Refused | Self::Empty | Self::Truncated => 8,
+            Self::CheckFailed => 9,
             Self::Cancelled => 130,
         }
     }
@@ -149,4 +151,16 @@ pub struct Usage {
     /// The agent counted only the last of several requests to its model.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub partial: bool,
+}
+
+/// How a worktree's setup or a turn's check went.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ran {
+    pub command: String,
+    pub setup: bool,
+    pub passed: bool,
+    /// The end of it, with secrets masked.
+    pub output: String,
+    pub duration_ms: u64,
 }

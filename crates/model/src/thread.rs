@@ -80,6 +80,28 @@ pub struct Settings {
     /// For each turn.
     #[serde(skip_serializing_if = "Budget::is_none")]
     pub budget: Budget,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Worktree>,
+    /// A shell line that must pass, and how often a failure goes back to the agent. The next turn keeps neither.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub retries: u32,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
+}
+
+/// One that Segue made for a thread.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Worktree {
+    pub dir: PathBuf,
+    /// The top of the checkout that it came from, and where in that the user was.
+    pub checkout: PathBuf,
+    pub started_in: PathBuf,
+    pub port: u16,
 }
 
 /// What holds an agent to the policy.
@@ -233,6 +255,9 @@ pub struct ThreadInfo {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<Rule>,
     pub closed: bool,
+    /// The worktree whose setup has passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub set_up: Option<PathBuf>,
     /// Each agent's latest session, with the one that was opened last at the end.
     pub sessions: Vec<SessionRef>,
     /// The choices that the agent last accepted, to which the thread returns after one that it refused.
@@ -357,6 +382,9 @@ impl ThreadInfo {
             }
             Event::RulesSaved { rules, scope: crate::Scope::Thread } => self.rules.extend(rules.iter().cloned()),
             Event::RuleRemoved { rule } => self.rules.retain(|kept| kept != &**rule),
+            Event::ScriptEnded(ran) if ran.setup && ran.passed => {
+                self.set_up = self.settings.worktree.as_ref().map(|worktree| worktree.dir.clone())
+            }
             Event::AskOpened { .. } => self.asks += 1,
             Event::AskClosed { .. } => self.asks = self.asks.saturating_sub(1),
             Event::ThreadClosed => self.closed = true,

@@ -19,7 +19,7 @@ pub enum Entry {
         text: String,
         queued: bool,
     },
-    TurnStarted(Settings),
+    TurnStarted(Box<Settings>),
     Steered(String),
     /// One leg of the turn has ended, and another begins.
     Continued {
@@ -172,7 +172,7 @@ impl Fold {
             }
             Event::TurnStarted { settings } => {
                 *self = Self { turn: record.turn, ..Self::default() };
-                Entry::TurnStarted(settings)
+                Entry::TurnStarted(settings.into())
             }
             Event::AgentMessageChunk { message_id, content, subagent: None } => {
                 return self.say(message_id, &content).into_iter().collect();
@@ -222,6 +222,11 @@ impl Fold {
                 Entry::Note { topic: Topic::Other, text: format!("Saved for {whom}: {}.", rules.join("; ")) }
             }
             Event::Decision { subject, allowed: false, rule, .. } => Entry::Rejected { subject, rule },
+            Event::ScriptEnded(ran) => {
+                let (what, how) =
+                    (if ran.setup { "setup" } else { "check" }, if ran.passed { "passed" } else { "failed" });
+                Entry::Note { topic: Topic::Other, text: format!("The {what} {how}: {}", ran.command) }
+            }
             Event::Note { topic, text } => Entry::Note { topic, text },
             Event::TurnEnded(ending) if record.turn == self.turn => return self.end(ending),
             // It was cancelled in the queue, which says nothing about the turn that is running.

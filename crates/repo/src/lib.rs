@@ -3,6 +3,7 @@
 mod git;
 mod snapshots;
 mod uncommitted;
+mod worktrees;
 
 use std::fs;
 use std::io::Error;
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 pub use git::Toolchain;
 pub use snapshots::{Change, Kind, Lines, MAX_FILE_BYTES, Restored, Snapshots, TreeId};
 pub use uncommitted::{Checkout, Uncommitted};
+pub use worktrees::Source;
 
 /// Where a directory belongs.
 #[derive(Debug, Clone, PartialEq, Eq)]

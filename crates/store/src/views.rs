@@ -181,7 +181,9 @@ impl<'a> Folding<'a> {
                 params![thread.closed, info, id],
             );
         };
-        let (project, cwd) = (thread.project.to_string_lossy(), thread.settings.cwd.to_string_lossy());
+        // A thread in a worktree is looked for where the user started it.
+        let cwd = thread.settings.worktree.as_ref().map_or(&thread.settings.cwd, |worktree| &worktree.started_in);
+        let (project, cwd) = (thread.project.to_string_lossy(), cwd.to_string_lossy());
         execute(
             self.db,
             "INSERT INTO threads VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)

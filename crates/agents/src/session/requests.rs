@@ -53,10 +53,11 @@ impl Session {
     /// What to tell it about Segue's tools, if it can have them only through the shell.
     pub fn tools_by_shell(&self, env: &segue_model::Environment) -> Option<String> {
         let handing = crate::mcp::hand(env, &self.capabilities, self.version);
-        handing
-            .own
-            .filter(|(_, as_server)| !as_server)
-            .map(|(own, _)| crate::own_tools::by_shell(&own, &handing.unreachable, env))
+        let (own, _) = handing.own.filter(|(_, as_server)| !as_server)?;
+        // Of an unknown agent it is not even known that it has a shell, so it is told only for the sake of a server.
+        let is_worthwhile =
+            self.preset.is_some() || !handing.unreachable.is_empty() || own["own"]["behind"].get(0).is_some();
+        is_worthwhile.then(|| crate::own_tools::by_shell(&own, &handing.unreachable, env))
     }
 
     pub fn meter(&self) -> crate::Meter {

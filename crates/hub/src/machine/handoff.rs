@@ -139,7 +139,7 @@ impl Machine {
             self.retire_agent(0);
             return self.state.turn.iter_mut().for_each(|turn| turn.ending = Some(ending.clone().into()));
         }
-        let Some(sequel) = sequel else { return self.finish(ending) };
+        let Some(sequel) = sequel else { return self.prove(ending).into_iter().for_each(|ending| self.finish(ending)) };
         let Some(turn) = &mut self.state.turn else { return };
         let (from, outcome) = (turn.job.settings.runner(), ending.outcome);
         (ending.hint, ending.duration_ms) = (None, self.now.saturating_sub(turn.started));

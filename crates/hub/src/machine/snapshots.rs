@@ -30,8 +30,7 @@ impl Machine {
         }
         if let Some(rival) = rival {
             let text = format!(
-                "Thread {} is writing in this checkout too, so your changes will mix. To keep them apart, give each a \
-                worktree: `git worktree add DIR`, then --cwd DIR.",
+                "Thread {} is writing in this checkout too, so your changes will mix. To keep them apart, use --worktree.",
                 rival.name.unwrap_or(rival.id)
             );
             self.drafts.note(Topic::Files, text);
@@ -39,8 +38,10 @@ impl Machine {
     }
 
     pub fn awaited_snapshot(&self) -> Option<Occasion> {
-        let (last, parked) =
-            (self.state.closing.is_some(), self.state.turn.as_ref().is_some_and(|turn| turn.parked.is_some()));
+        let (last, parked) = (
+            self.state.closing.is_some(),
+            self.state.turn.as_ref().is_some_and(|turn| turn.parked.is_some() || turn.script.is_some()),
+        );
         self.state.watch().filter(|watch| last || (watch.before.is_none() && !parked))?;
         Some((self.state.running()?.turn, last))
     }

@@ -26,6 +26,7 @@ enum Timer {
     Force,
     Silence,
     Idle,
+    Script,
 }
 
 impl Machine {
@@ -68,6 +69,7 @@ impl Machine {
     /// Takes the next step towards sending a prompt, and tells whether there may be another.
     fn step(&mut self) -> bool {
         match &mut self.state.turn {
+            Some(turn) if turn.script.is_some() => self.settle_script(),
             Some(turn) if turn.ending.is_some() => {
                 let Some(ending) = turn.ending.take_if(|_| self.state.leaving.is_empty()) else { return false };
                 self.end_leg(*ending);
@@ -120,9 +122,12 @@ impl Machine {
     /// Asks the agent to stop. The turn ends as `ending`, whatever the agent then says.
     pub(super) fn stop(&mut self, ending: Ending) {
         let Some(turn) = self.state.turn.as_mut().filter(|turn| !turn.last_leg) else { return };
+        if turn.script.is_some() {
+            return self.abandon_script(ending);
+        }
         turn.last_leg = true;
         // It was about to go on elsewhere, so the failure of this leg is not how it ends.
-        if let Some(pending) = turn.ending.as_mut().filter(|_| !turn.job.chain.is_empty()) {
+        if let Some(pending) = turn.ending.as_mut().filter(|_| !turn.job.chain.is_empty() || turn.proven) {
             **pending = Ending { unheard: pending.unheard, ..ending.clone() };
         }
         match &mut turn.stop {
@@ -147,6 +152,14 @@ impl Machine {
 
     /// Ends the agent, and the turn as soon as nothing of the agent is left to act.
     pub(super) fn abandon(&mut self, ending: Ending, grace: Millis) {
+        // A check needs the agent no longer, so only what ends the whole thread ends it too.
+        if self.state.script().is_some() {
+            self.retire_agent(grace);
+            if self.halted {
+                self.abandon_script(ending);
+            }
+            return;
+        }
         let ending = self.complete(ending);
         self.retire_agent(grace);
         if let Some(turn) = &mut self.state.turn {
@@ -250,6 +263,9 @@ impl Machine {
     }
 
     fn next_timer(&self) -> Option<(Millis, Timer)> {
+        if let Some(turn) = self.state.turn.as_ref().filter(|turn| turn.script.is_some()) {
+            return turn.job.timeout.map(|timeout| (turn.started + timeout, Timer::Script));
+        }
         let agent = self.state.agent.as_ref()?;
         let (limits, heard, unasked) = (&self.state.limits, agent.session.heard, agent.asks.is_empty());
         let mut timers = vec![
@@ -258,6 +274,7 @@ impl Machine {
         ];
         match &self.state.turn {
             None if self.state.closing.is_some() => {}
+            Some(Turn { ending: Some(_), .. }) => {}
             None => {
                 let patience = if self.is_idle() { 1 } else { BACKGROUND_PATIENCE };
                 timers.push((unasked.then_some(heard + limits.idle_timeout.0 * patience), Timer::Idle));
@@ -282,10 +299,16 @@ impl Machine {
     }
 
     fn ring(&mut self, timer: Timer) {
+        if let Some(script) = self.state.script() {
+            let ending =
+                Ending::because(Outcome::TimedOut, format!("`{}` had not ended when the time was up", script.line));
+            return self.abandon_script(ending.hint("Give it longer with --timeout."));
+        }
         let Some(agent) = &self.state.agent else { return };
         let name = agent.settings.agent.clone();
         let step = agent.session.starting_step().map(|step| format!("{name} has not answered `{step}`"));
         match (timer, &self.state.turn) {
+            (Timer::Script, _) => {}
             (Timer::Ask, _) => self.reconsider(),
             (Timer::Session, _) => {
                 let signal = self.with_session(|session, out| session.tick(out)).flatten();

@@ -23,6 +23,23 @@ impl Snapshots {
         self.update(&names, &names.iter().map(|name| format!("delete {name}\n")).collect::<String>())
     }
 
+    /// Commits the files as they are on top of the worktree's own commits, and returns the ref that keeps it all.
+    pub fn rescue(&self, name: &str) -> Result<String> {
+        let (name, tree) = (full_name(&format!("recovery/{name}"))?, self.take()?);
+        let identity = ["AUTHOR", "COMMITTER"].iter().fold(self.git.clone(), |git, role| {
+            git.with(&format!("GIT_{role}_NAME"), "Segue").with(&format!("GIT_{role}_EMAIL"), "")
+        });
+        let commit = identity
+            .line(&["commit-tree", "--no-gpg-sign", "-p", "HEAD", &tree.to_string()], b"What was in a worktree")?;
+        self.update(&[&name], &format!("update {name} {commit}\n")).map(|()| name)
+    }
+
+    /// Whether a saved snapshot has only a mark of some file.
+    pub fn holds_oversized(&self, name: &str) -> Result<bool> {
+        let listed = self.git.run(&["ls-tree", "-r", "-z", name], b"")?;
+        Ok(crate::git::fields(&listed).any(|entry| entry.starts_with(super::Mode::Oversized.octal().as_bytes())))
+    }
+
     fn update(&self, names: &[&str], script: &str) -> Result<()> {
         let run = || self.git.run(&["update-ref", "--no-deref", "--stdin"], script.as_bytes()).map(drop);
         let _lock = self.lock()?;

@@ -17,6 +17,15 @@ pub struct Run {
     /// Send the prompt into the turn that is running, instead of queueing it
     #[arg(long, conflicts_with_all = ["timeout", "wait_for_reset", "meta"])]
     pub steer: bool,
+    /// Work in a git worktree of the thread's own, made from the files as they are now
+    #[arg(long, conflicts_with = "steer")]
+    pub worktree: bool,
+    /// A shell line that must pass afterwards for the turn to be done
+    #[arg(long, value_name = "COMMAND", conflicts_with = "steer")]
+    pub check: Option<String>,
+    /// Hand a failure of the check back to the agent up to this many times
+    #[arg(long, value_name = "N", requires = "check")]
+    pub retries: Option<u32>,
     /// Print the thread's id and leave the turn running
     #[arg(long)]
     pub detach: bool,

@@ -35,6 +35,9 @@ pub async fn turn(mut client: Client, args: Run, content: Vec<Value>) -> Result<
         content,
         steer: args.steer,
         detached: args.detach,
+        worktree: args.worktree,
+        check: args.check,
+        retries: args.retries.unwrap_or_default(),
         on_ask: if prompt.on_ask == OnAsk::Wait && !args.detach && prompter.is_none() {
             OnAsk::Reject
         } else {

@@ -125,8 +125,9 @@ pub async fn remove(mut client: Client, names: Vec<String>) -> Result<()> {
         }
     }
     for id in ids {
-        client.command::<()>(Command::Remove { thread: id.clone(), env: context::environment() }).await?;
-        view::tell(&format!("Removed {id}."));
+        let worktree: Option<String> =
+            client.command(Command::Remove { thread: id.clone(), env: context::environment() }).await?;
+        view::tell(format!("Removed {id}. {}", worktree.unwrap_or_default()).trim_end());
     }
     Ok(())
 }

@@ -69,6 +69,7 @@ impl Transcript {
         status.activity = match &record.event {
             Event::Prompt { queued: true, .. } => status.activity.or(Some("queued")),
             Event::TurnStarted { .. } | Event::Continued { .. } => Some("waiting for the agent"),
+            Event::ScriptStarted { setup, .. } => Some(if *setup { "setting up" } else { "checking" }),
             Event::AgentThoughtChunk { .. } => Some("thinking"),
             Event::AgentMessageChunk { .. } | Event::ToolCallUpdate(_) => Some("working"),
             Event::TurnEnded(_) => None,
