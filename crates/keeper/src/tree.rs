@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::time::{Duration, Instant, SystemTime};
 
 use rustix::process::Signal;
+use segue_model::{DAEMON_SUBCOMMAND, REVIVE_SUBCOMMAND};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 use crate::{Address, SUBCOMMAND};
@@ -85,7 +86,7 @@ pub fn end_own(address: &Address, group: Option<rustix::process::Pid>, mut colle
         let strayed = || process.session_id() == Some(keeper) || is_marked(process, address);
         process.parent() == Some(keeper) || (!ADOPTS_ORPHANS && strayed())
     };
-    end(|known| if may_have_members() { members(address, known, is_root) } else { HashSet::new() });
+    end(|known| if may_have_members() { members(address, known, ADOPTS_ORPHANS, is_root) } else { HashSet::new() });
     may_have_members();
 }
 
@@ -96,7 +97,7 @@ pub fn reap(address: &Address) {
         let is_root = |process: &Process, system: &System| {
             is_marked(process, address) || record.as_ref().is_some_and(|record| record.covers(process, system))
         };
-        end(|known| members(address, known, is_root));
+        end(|known| members(address, known, false, is_root));
     }
     address.remove_files();
 }
@@ -108,7 +109,7 @@ pub fn has_grown_since(address: &Address, time: Duration) -> bool {
         process.parent() == Some(Pid::from_u32(record.session)) || is_marked(process, address)
     };
     let is_new = |(pid, started): &Member| pid.as_u32() != record.pid && started + Record::SLACK >= time.as_secs();
-    members(address, &HashSet::new(), is_root).iter().any(is_new)
+    members(address, &HashSet::new(), false, is_root).iter().any(is_new)
 }
 
 /// A process's id and start time.
@@ -133,8 +134,16 @@ fn end(mut find: impl FnMut(&HashSet<Member>) -> HashSet<Member>) {
     }
 }
 
-/// The living processes that are known or a root, with all that descend from them or are in a session that one leads.
-fn members(address: &Address, known: &HashSet<Member>, is_root: impl Fn(&Process, &System) -> bool) -> HashSet<Member> {
+/// The processes that are known or a root, with all that descend from them or are in a session that one leads.
+///
+/// One shows as a zombie once its first thread has ended, while others may hold its children and its locks. So zombies
+/// are worth waiting for, but only where something is sure to collect them.
+fn members(
+    address: &Address,
+    known: &HashSet<Member>,
+    with_zombies: bool,
+    is_root: impl Fn(&Process, &System) -> bool,
+) -> HashSet<Member> {
     let details =
         ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always).with_cmd(UpdateKind::Always);
     let Ok(mut system) = System::new() else { return HashSet::new() };
@@ -152,17 +161,18 @@ fn members(address: &Address, known: &HashSet<Member>, is_root: impl Fn(&Process
         if joined.is_empty() {
             return found;
         }
-        for process in joined.into_iter().filter(|process| process.status() != sysinfo::ProcessStatus::Zombie) {
+        for process in joined {
             pids.insert(process.pid());
-
-            found.insert((process.pid(), process.start_time()));
+            if with_zombies || process.status() != sysinfo::ProcessStatus::Zombie {
+                found.insert((process.pid(), process.start_time()));
+            }
         }
     }
 }
 
 /// A daemon that this keeper revived is its descendant, and so are that daemon's keepers, but none is of its tree.
-/// Segue's own processes are known by a hidden subcommand that is followed by a path of this home.
 fn is_ours(process: &Process, address: &Address) -> bool {
     let [_, subcommand, path, ..] = process.cmd() else { return false };
-    subcommand.as_encoded_bytes().starts_with(&SUBCOMMAND.as_bytes()[..2]) && address.dir.starts_with(path)
+    [SUBCOMMAND, DAEMON_SUBCOMMAND, REVIVE_SUBCOMMAND].iter().any(|role| subcommand == role)
+        && address.dir.starts_with(path)
 }
