@@ -120,7 +120,7 @@ def sdk_client():
     segue("config", "set", "mcp_servers.everything", f"{{command = 'node', args = {reference('everything')['args']}}}")
     got = json.loads(subprocess.run(["node", SDK / "mcp-client.mjs"], stdout=subprocess.PIPE, check=True, timeout=60).stdout)
     segue("config", "unset", "mcp_servers")
-    expect(len(got["tools"]) == 7 and "everything/get-sum" in str(got["found"]) and "segue agents add" in str(got["prompt"]), got)
+    expect(len(got["tools"]) == 10 and "everything/get-sum" in str(got["found"]) and "segue agents add" in str(got["prompt"]), got)
     expect(any(block["type"] == "image" for block in got["image"]), got["image"])
     segue("deny", listed("inbox")[0]["id"])
     return "tools, prompts, an image and a proposal"

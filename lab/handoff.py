@@ -20,15 +20,17 @@ def turn(agent, prompt, *flags):
     return Turn(segue("run", "-a", agent, "--allow", "all", "--json", "--timeout", "60s", *flags, prompt, code=None))
 
 
-def heard():
-    """All that the model was told in its last request."""
-    return json.dumps([message["text"] for message in json.loads(last_request())["messages"]])
+def heard(request=None):
+    """All that the model was told in a request, by default its last."""
+    return json.dumps([message["text"] for message in json.loads(request or last_request())["messages"]])
 
 
 def tell(agent, thread, word, remembered, *flags):
     """One turn, whose model must have each of the `remembered` words once, and no other."""
     ran = turn(agent, f"The word is word-{word}-end.\n%%say Noted.%%", "-t", thread, *flags).ends("done")
-    words = sorted(re.findall(r"word-(\w+)-end", heard()))
+    # Some agents go on talking to their model after the turn, about their own notes.
+    own = (line for line in reversed(model_log()) if not json.loads(line)["aside"] and f"word-{word}-end" in line)
+    words = sorted(re.findall(r"word-(\w+)-end", heard(next(own, None))))
     expect(words == sorted([*remembered, word]), f"{thread} on {agent} heard {words}")
     return ran
 

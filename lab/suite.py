@@ -142,9 +142,10 @@ class Scenario:
 
         def attempt(change, *flags):
             done = segue("run", "-a", self.name, "--json", *flags, f"{change} %%say Done.%%", code=None)
-            # Codex runs a command in a sandbox of its own, and Pi is in Segue's. There the write fails.
+            # Codex runs a command in a sandbox of its own, and Pi is in Segue's. There the write fails,
+            # and the turn with it if the agent's report shows the write.
             confined = self.name == "pi" or (self.name == "codex" and "%%run" in change)
-            Turn(done).ends("done" if confined else "needs_approval")
+            Turn(done).ends(*(("done", "failed") if confined else ("needs_approval",)))
             expect(self.files() == {"old.txt": "before"}, f"{change}: {self.files()}")
 
         for change in changes:
@@ -302,7 +303,7 @@ class Scenario:
         self.turn("%%say Hello.%%", "--timeout", "20s").ends(outcome)
 
     def full_disk(self):
-        disk = self.project / "disk"
+        disk = self.project.parent / "disk"
         disk.mkdir()
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "none", disk], check=True)
         env = {"env": os.environ | {"SEGUE_HOME": str(disk)}}

@@ -30,10 +30,23 @@ impl Client {
         // Keepers whose daemon has died are reached through a new one.
         if self.connect().await? || self.has_keepers() {
             self.json::<()>(&Call { insist: false, ..Call::command(Command::StopDaemon)? }).await?;
-            let _alone = self.lock(&self.home.start_lock())?;
-            if !self.connect().await? {
-                self.lock(&self.home.daemon_lock())?;
-            }
+            self.await_exit().await?;
+        }
+        Ok(())
+    }
+
+    /// Ends the processes of a thread or job, and the daemon too if nothing else needs it.
+    pub async fn release(&mut self, thread: String) -> Result<()> {
+        if (self.connect().await? || self.has_keepers()) && self.command(Command::Release { thread }).await? {
+            self.await_exit().await?;
+        }
+        Ok(())
+    }
+
+    async fn await_exit(&mut self) -> Result<()> {
+        let _alone = self.lock(&self.home.start_lock())?;
+        if !self.connect().await? {
+            self.lock(&self.home.daemon_lock())?;
         }
         Ok(())
     }

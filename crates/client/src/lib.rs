@@ -99,6 +99,18 @@ impl Client {
         self.json(&Call::get(&format!("/api/threads/{}/turns/{turn}", thread.id), ())?).await
     }
 
+    pub async fn jobs(&mut self, query: &ThreadQuery) -> Result<Vec<segue_model::JobInfo>> {
+        self.json(&Call::get("/api/jobs", query)?).await
+    }
+
+    pub async fn job(&mut self, id: &str) -> Result<segue_model::JobInfo> {
+        self.json(&Call::get(&format!("/api/jobs/{id}"), ())?).await
+    }
+
+    pub async fn standings(&mut self, cwd: &Path) -> Result<Vec<segue_model::Standing>> {
+        self.json(&Call::get("/api/standings", [("cwd", cwd)])?).await
+    }
+
     pub async fn search(&mut self, query: &segue_model::SearchQuery) -> Result<Vec<segue_model::Hit>> {
         self.json(&Call::get("/api/search", query)?).await
     }

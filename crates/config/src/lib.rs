@@ -123,6 +123,9 @@ pub struct Limits {
     /// How much memory goes with one prompt.
     pub memory_bytes: usize,
     pub daily_budget: Budget,
+    /// How far down agents may set others to work, and how many such prompts may stem from one of the user's.
+    pub delegation_depth: u32,
+    pub delegations: usize,
 }
 
 impl Default for Limits {
@@ -135,6 +138,8 @@ impl Default for Limits {
             snapshot_timeout: Span(15_000),
             memory_bytes: 8 << 10,
             daily_budget: Budget::None,
+            delegation_depth: 2,
+            delegations: 20,
         }
     }
 }

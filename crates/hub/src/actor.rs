@@ -52,9 +52,13 @@ pub enum Task {
     Forget(Box<segue_model::Rule>),
     Consult(Box<segue_model::Ask>),
     Environment,
+    /// Replies with what the running turn's caller gave it: the environment, and what becomes of asks.
+    Caller,
     Queue(Option<QueueChange>),
     /// Ends the agent if it is idle, and replies once it has gone.
-    Release,
+    Release {
+        even_busy: bool,
+    },
     Close,
     Remove,
     Wire,
@@ -227,7 +231,10 @@ impl Actor {
 
     async fn undo(&mut self, undo: Undo) -> Result<(String, bool)> {
         let machine = &mut self.machine;
-        if machine.state.has_work() || (machine.state.agent.is_some() && !machine.is_idle()) {
+        if machine.state.has_work()
+            || self.hub.existing(&machine.thread.id)?.running.is_some()
+            || (machine.state.agent.is_some() && !machine.is_idle())
+        {
             let error = Error::usage(format!("thread {} is still working", machine.thread.id));
             return Err(error.hint("Wait for it with `segue wait`, or stop it with `segue cancel`."));
         }
@@ -242,7 +249,7 @@ impl Actor {
         self.machine.now = now();
         match message {
             Message::Dismiss => {
-                self.machine.dismiss_if_idle();
+                self.machine.dismiss_if_idle(false);
                 self.idle = None;
             }
             Message::Lend(fit, borrower) => {
@@ -250,8 +257,8 @@ impl Actor {
             }
             Message::Reconsider => self.machine.reconsider(),
             Message::Halt => self.machine.halt(),
-            Message::Command { task: Task::Release, reply, .. } => {
-                self.machine.dismiss_if_idle();
+            Message::Command { task: Task::Release { even_busy }, reply, .. } => {
+                self.machine.dismiss_if_idle(even_busy);
                 self.closing.push(reply);
             }
             Message::Command { id, task: task @ (Task::Close | Task::Remove), reply } => {
@@ -306,8 +313,9 @@ impl Actor {
             }
             Task::Consult(ask) => serde_json::to_string(&self.machine.consult(*ask)?)?,
             Task::Environment => return Ok(serde_json::to_string(self.machine.environment()?)?),
+            Task::Caller => return Ok(serde_json::to_string(&self.machine.caller()?)?),
             Task::Wire => return Ok(serde_json::to_string(&self.machine.traffic())?),
-            Task::Wake(_) | Task::Release | Task::Close | Task::Remove => return Ok(NOTHING.into()),
+            Task::Wake(_) | Task::Release { .. } | Task::Close | Task::Remove => return Ok(NOTHING.into()),
         };
         self.result = Some((id, result.clone()));
         Ok(result)
@@ -351,8 +359,7 @@ impl Actor {
         }
         let removal = self.removal.take();
         if let Some(command) = &removal {
-            let _ = std::fs::remove_file(crate::machine::traffic_file(&self.hub.home, id));
-            let _ = std::fs::remove_dir_all(self.hub.thread_dir(id));
+            self.hub.remove_files_of(id);
             let event = Event::ThreadRemoved { id: id.clone() };
             self.hub.record(HOME_STREAM, segue_model::Actor::User, event, Some((command, NOTHING)))?;
         }

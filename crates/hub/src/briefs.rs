@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use segue_model::brief::Transcriber;
-use segue_model::transcript::Fold;
-use segue_model::{Error, Header, Result, Story, ThreadInfo};
+use segue_model::transcript::{Entry, Fold};
+use segue_model::{Error, Header, Result, Story, ThreadInfo, TurnInfo};
 
 use crate::Hub;
 
@@ -41,6 +41,22 @@ impl Hub {
             return Ok(());
         }
         self.store.keep_story(thread, until, &serde_json::to_string(&self.story(&self.existing(thread)?, until)?)?)
+    }
+
+    /// The start of a turn's last message.
+    pub fn last_message(&self, thread: &str, turn: &TurnInfo, limit: usize) -> Result<String> {
+        let (mut fold, mut message) = (Fold::default(), String::new());
+        let wanted = |header: &Header| header.turn == Some(turn.turn) && header.kind.starts_with("agent_message");
+        self.store.replay(thread, turn.first..=turn.last.unwrap_or(u64::MAX), wanted, |record| {
+            for entry in fold.apply(record) {
+                if let Entry::Message { text, starts } = entry {
+                    message.truncate(if starts { 0 } else { message.len() });
+                    message += segue_model::head(&text, limit.saturating_sub(message.len()));
+                }
+            }
+            Ok(())
+        })?;
+        Ok(message)
     }
 
     pub(crate) fn transcript_file(&self, thread: &str) -> PathBuf {

@@ -76,7 +76,7 @@ impl Hub {
             source.session_on(agent).filter(|session| session.knows == source.legs && source.running.is_none())?;
         let (_errand, mut trial) = (self.errand(), Trial::new(self, agent, &config, caller));
         if trial.agent().ok().filter(|agent| agent.capabilities().fork == Some(true))?.locks_sessions() {
-            self.tell(&source.id, String::new(), Task::Release).await.ok()?;
+            self.tell(&source.id, String::new(), Task::Release { even_busy: false }).await.ok()?;
         }
         trial.previous = Some(previous.clone());
         let copy = trial.run(Purpose::Fork, Attempt::default()).await.ok().and_then(|()| trial.session_id());

@@ -184,7 +184,7 @@ impl Hub {
             Ok((time, Draft { actor, turn, event: is_own.then(|| serde_json::from_str(&json)).transpose()?, json }))
         });
         let title = title.map(|title| segue_model::title_of(&title)).filter(|title| !title.is_empty());
-        let first = own(vec![Event::ThreadCreated { name, project, settings: settings.clone() }]);
+        let first = own(vec![Event::ThreadCreated { name, project, settings: settings.clone(), job: None }]);
         let last = [Some(Event::Inherited { origin, settings }), title.map(|title| Event::Titled { title }), session];
         let id = self.new_thread_id()?;
         let events = first.chain(inherited).chain(own(last.into_iter().flatten().collect()));

@@ -3,13 +3,17 @@
 mod actor;
 mod adoption;
 mod agents;
+mod announcing;
 mod briefs;
 mod bundles;
 mod chores;
+mod delegation;
 mod edits;
 mod files;
 mod forks;
+mod gates;
 mod history;
+mod hosting;
 mod links;
 mod machine;
 mod memories;
@@ -35,17 +39,20 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use actor::Task;
+pub use hosting::Anchor;
 pub use peers::Peer;
+pub use queries::project_of;
 use registry::Registry;
 use segue_config::Config;
 use segue_model::{Actor, Command, Drafts, Error, ErrorKind, Event, HOME_STREAM, Home, Millis, Request, Result};
 pub use segue_store::Follower;
 use segue_store::{Commit, Store};
+pub use settings::directory;
+pub use snapshots::{keep_pair, toolchain};
 use tokio::sync::watch;
 
 /// The reply of a command that has nothing to say.
 const NOTHING: &str = "null";
-const MAX_COMMAND_ID_BYTES: usize = 200;
 
 pub struct Hub {
     home: Home,
@@ -90,6 +97,7 @@ impl Hub {
         let threads = hub.store.checkpointed()?;
         links::end_strays(&hub, &threads)?;
         threads.iter().for_each(|thread| hub.wake(thread));
+        hub.end_orphans();
         Ok(hub)
     }
 
@@ -100,10 +108,9 @@ impl Hub {
         if to_approve.is_none() {
             peer.may_send(&command)?;
         }
-        if id.is_empty() || id.len() > MAX_COMMAND_ID_BYTES {
-            return Err(Error::usage(format!("a command's id has 1 to {MAX_COMMAND_ID_BYTES} bytes")));
-        }
-        if let Some(reply) = self.store.reply(&id)?.filter(|_| !matches!(command, Command::Prompt(_))) {
+        if let Some(reply) =
+            self.store.reply(Request::checked_id(&id)?)?.filter(|_| !matches!(command, Command::Prompt(_)))
+        {
             return Ok(reply);
         }
         if let Some((thread, ask)) = to_approve
@@ -142,7 +149,19 @@ impl Hub {
                 return Ok(NOTHING.into());
             }
             Command::Wake { thread, env, .. } => (thread, Task::Wake(env)),
-            Command::Cancel { thread, turn } => (thread, Task::Cancel(turn)),
+            Command::Cancel { thread, turn } => {
+                turn.is_none().then(|| self.end_children(&thread));
+                (thread, Task::Cancel(turn))
+            }
+            Command::Delegate { request } => {
+                return Ok(serde_json::to_string(&self.delegate(id, request, peer).await?)?);
+            }
+            Command::Release { thread } => return Ok(self.release(&thread).await?.to_string()),
+            Command::StartJob(_)
+            | Command::OutlineJob(_)
+            | Command::ResumeJob { .. }
+            | Command::JobResults { .. }
+            | Command::PruneJob { .. } => return Err(Error::usage("this daemon runs no jobs")),
             Command::Queue { thread, change } => {
                 if matches!(change, Some(segue_model::QueueChange::Edit { .. })) {
                     let target = self.existing(&thread)?;
@@ -152,15 +171,20 @@ impl Hub {
             }
             Command::Seen { thread, turns } => return self.mark_seen(&thread, turns, peer),
             Command::Policy { under, question } => return self.question_policy(id, *under, question).await,
-            Command::Close { thread } => (thread, Task::Close),
+            Command::Close { thread } => {
+                self.end_children(&thread);
+                (thread, Task::Close)
+            }
             Command::Warm(prompt) => self.place_warming(*prompt, peer)?,
             Command::Remove { thread, env } => {
                 let gone = self.existing(&thread)?;
                 let roots = self.snapshot_roots(&gone)?;
+                self.end_children(&thread);
+                let tasks = self.remove_tasks(&gone, &env).await?;
                 self.tell(&thread, id, Task::Remove).await?;
                 let tidy = move |hub: &Self| {
                     hub.forget_snapshots(&thread, &roots, &env);
-                    Ok(hub.remove_worktree(&gone, &env))
+                    Ok(hub.remove_worktree(&gone, &env).or(tasks))
                 };
                 return self.aside(tidy).await;
             }
@@ -170,6 +194,7 @@ impl Hub {
                 return self.aside(move |hub| hub.diff(&thread, turn, without_patch, &env)).await;
             }
             Command::Fork { thread, turn, name, caller } => {
+                queries::refuse_job(&self.existing(&thread)?)?;
                 return self.welcome(&self.fork(id, &thread, turn, name, &caller).await?);
             }
             Command::Sessions { here, caller } => {
@@ -179,6 +204,7 @@ impl Hub {
                 return self.welcome(&self.adopt(id, session.as_deref(), name, &caller).await?);
             }
             Command::Export { thread, file, markdown, env } => {
+                queries::refuse_job(&self.existing(&thread)?)?;
                 return self.aside(move |hub| hub.export(&thread, &file, markdown, &env)).await;
             }
             Command::Import { file, name, caller } => {
@@ -190,7 +216,11 @@ impl Hub {
                 if self.store.proposal(&ask)?.is_some() {
                     return self.answer_proposal(&id, &ask, &answer, by);
                 }
-                (self.ask(&ask)?.thread, Task::Answer(ask, answer, by))
+                let open = self.ask(&ask)?;
+                if open.job.as_ref() == Some(&open.thread) {
+                    return self.answer_gate(&id, &open, &answer, by);
+                }
+                (open.thread, Task::Answer(ask, answer, by))
             }
             Command::Wire { thread } => (thread, Task::Wire),
             Command::AddAgent(agent) => return self.add_agent(&id, *agent),
@@ -279,7 +309,7 @@ impl Hub {
     }
 
     /// Keeps the daemon from leaving for as long as it is held.
-    fn errand(&self) -> watch::Receiver<()> {
+    pub fn errand(&self) -> watch::Receiver<()> {
         self.errands.subscribe()
     }
 
@@ -308,11 +338,11 @@ fn unavailable() -> Error {
     Error::new(ErrorKind::Unavailable, "the daemon is stopping")
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
 }
 
-fn now() -> Millis {
+pub fn now() -> Millis {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as Millis
 }
 

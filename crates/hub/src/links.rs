@@ -132,13 +132,12 @@ impl Links {
         }
     }
 
-    /// Puts the environments that the state names into the memory of the agent's keeper. This comes before the
+    /// Puts the environments that the state names into the memory of the agent's keeper, or else the script's. This comes before the
     /// commit, since a terminal's variables are nowhere else once its request is confirmed.
     pub async fn stash(&mut self, machine: &Machine) -> Result<()> {
-        let Some(link) = machine.state.agent.as_ref().and_then(|agent| self.links.get_mut(&agent.process.keeper))
-        else {
-            return Ok(());
-        };
+        let agent = machine.state.agent.as_ref().map(|agent| &agent.process);
+        let holder = agent.or(machine.state.script().map(|script| &script.process));
+        let Some(link) = holder.and_then(|process| self.links.get_mut(&process.keeper)) else { return Ok(()) };
         let needed: BTreeSet<_> = machine.state.env_keys().filter(|key| machine.envs.contains_key(key)).collect();
         if !needed.is_subset(&link.stashed) {
             // The last commit may need more than this one, and stands if this one fails.
@@ -195,7 +194,7 @@ impl Links {
             state.script().and_then(|script| Some((&script.process, self.links.get_mut(&script.process.keeper)?)))
         {
             if !link.started && !machine.envs.contains_key(&process.env) {
-                machine.lose(&process.keeper.clone());
+                machine.postpone_script();
                 return Ok(true);
             }
             let start = link.start(process, Streams::Merged, &machine.envs, true);
@@ -343,6 +342,10 @@ pub fn end_strays(hub: &Hub, threads: &[String]) -> Result<()> {
     for thread in threads {
         let known = keepers_of(hub, thread)?;
         strays.retain(|stray| known.iter().all(|known| known.id != stray.id));
+    }
+    for job in hub.store.running_jobs()? {
+        let anchor = hub.anchor_of(&job)?;
+        strays.retain(|stray| Some(&stray.id) != anchor.as_ref());
     }
     strays.into_iter().for_each(|stray| drop(tokio::spawn(end_keeper(stray))));
     Ok(())

@@ -24,6 +24,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use consulting::Consulting;
+pub use inbox::{ASK_ID_LENGTH, choose};
+pub use judging::SUBJECT_BYTES;
 pub use lending::{Fit, Loan, Offer};
 pub use queue::Submission;
 use segue_acp::{Framer, RequestId, RpcError};
@@ -163,7 +165,12 @@ impl Machine {
 
     pub fn committed(&mut self) {
         self.fresh_prompt = None;
-        self.ended.take().into_iter().for_each(|turn| self.hub.tidy_after(&self.thread.id, turn));
+        if let Some(turn) = self.ended.take() {
+            self.hub.tidy_after(&self.thread.id, turn);
+            if self.thread.outcome != Some(Outcome::Done) {
+                self.hub.end_orphans();
+            }
+        }
         for (turn, trace, env) in self.traced.drain(..) {
             crate::spans::export(&self.hub, self.thread.id.clone(), turn, trace, env);
         }

@@ -17,7 +17,7 @@ pub fn check_name(name: &str) -> Result<&str> {
 }
 
 impl Hub {
-    pub(crate) fn new_thread_id(&self) -> Result<String> {
+    pub fn new_thread_id(&self) -> Result<String> {
         loop {
             let id = random_id(THREAD_ID_LENGTH);
             if self.store.thread(&id)?.is_none() {
@@ -26,7 +26,7 @@ impl Hub {
         }
     }
 
-    pub(crate) fn check_free(&self, name: Option<&str>, project: &Path) -> Result<()> {
+    pub fn check_free(&self, name: Option<&str>, project: &Path) -> Result<()> {
         let Some(name) = name else { return Ok(()) };
         let taken = |other: ThreadInfo| Err(Error::usage(format!("`{name}` already names thread {}", other.id)));
         self.named(check_name(name)?, Some(project))?.map_or(Ok(()), taken)

@@ -43,11 +43,14 @@ impl Peer {
         }
     }
 
-    pub(crate) fn may_send(&self, command: &Command) -> Result<()> {
+    pub fn may_send(&self, command: &Command) -> Result<()> {
         let what = match (self, command) {
             (Self::User { .. }, _) => return Ok(()),
             (_, Command::Answer { .. }) => "answer an ask",
             (_, Command::Trust { .. }) => "grant trust",
+            (_, Command::Prompt(prompt) | Command::Warm(prompt)) if prompt.trust => "grant trust",
+            (_, Command::StartJob(_) | Command::ResumeJob { .. } | Command::PruneJob { .. }) => "run a job",
+            (_, Command::Release { .. }) => "end other processes",
             (
                 _,
                 Command::SetConfig { .. } | Command::AddAgent(_) | Command::RemoveAgent { .. } | Command::Login { .. },
@@ -55,7 +58,14 @@ impl Peer {
             (_, Command::Policy { question: PolicyQuestion::Remove { .. }, .. }) => "change the policy",
             (_, Command::CatchUp { .. }) => "look at every project",
             // These keep to its own project by themselves.
-            (_, Command::Memory { .. } | Command::Consult { .. } | Command::Servers { .. } | Command::Read { .. }) => {
+            (
+                _,
+                Command::Memory { .. }
+                | Command::Delegate { .. }
+                | Command::Consult { .. }
+                | Command::Servers { .. }
+                | Command::Read { .. },
+            ) => {
                 return Ok(());
             }
             (Self::Agent(_), _) | (_, Command::Seen { .. }) => return Ok(()),
@@ -105,13 +115,14 @@ impl Hub {
             && roots(settings).iter().all(|dir| segue_policy::within(&roots(&mine), dir).is_some())
             && settings.mcp_configs.iter().all(|file| mine.mcp_configs.contains(file))
             && target.is_none_or(|target| target.rules.iter().all(|rule| rules.contains(rule)));
-        let (config, _) = self.config_in(&mine.root)?;
+        let (config, _) = self.config_for(&mine)?;
         let tells_apart = |stated: &StatedRule| {
             let names = |agent: &str| stated.rule.agent.iter().any(|named| named.eq_ignore_ascii_case(agent));
             let (mine, theirs) = (names(&mine.agent), names(&settings.agent));
             if stated.rule.effect == Effect::Allow { theirs && !mine } else { mine && !theirs }
         };
         if (no_more || mine.allow == Allow::All)
+            && (settings.enforcement.is_confined() || !mine.enforcement.is_confined())
             && settings.budget.is_within(mine.budget)
             && (settings.check.is_none() || settings.check == mine.check)
             && !config.rules.iter().any(tells_apart)

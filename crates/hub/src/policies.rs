@@ -132,7 +132,7 @@ impl Hub {
         question: PolicyQuestion,
     ) -> Result<String> {
         let (env, (thread, settings)) = (under.env.clone(), self.would_run_with(under)?);
-        let (config, untrusted) = self.config_in(&settings.root)?;
+        let (config, untrusted) = self.config_for(&settings)?;
         let rules = rules(&config, &settings, thread.as_ref().map_or(&[], |thread| &thread.rules));
         Ok(match question {
             PolicyQuestion::List => {

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use segue_model::transcript::{Entry, Fold};
 use segue_model::{
     Actor, Event, HOME_STREAM, InboxRow, Millis, News, Outcome, ProjectRow, Record, Result, ThreadInfo, ThreadNews,
-    TurnInfo, UsageQuery, UsageReport, head,
+    UsageQuery, UsageReport, head,
 };
 use segue_store::{Grouping, ThreadFilter};
 
@@ -96,9 +95,11 @@ impl Hub {
             if time <= until && !thread.undone.contains(&turn.turn) {
                 if news.outcomes.is_empty() {
                     let failure = ending.detail.filter(|_| ending.outcome != Outcome::Done);
-                    news.last =
-                        head(&failure.map_or_else(|| self.last_message(&thread.id, &turn), Ok)?, LAST_WORDS_BYTES)
-                            .into();
+                    news.last = head(
+                        &failure.map_or_else(|| self.last_message(&thread.id, &turn, LAST_WORDS_BYTES), Ok)?,
+                        LAST_WORDS_BYTES,
+                    )
+                    .into();
                 }
                 news.outcomes.push(ending.outcome);
                 files.extend(turn.snapshot.into_iter().flat_map(|snapshot| snapshot.paths));
@@ -116,22 +117,6 @@ impl Hub {
             files,
             ..news
         }))
-    }
-
-    fn last_message(&self, thread: &str, turn: &TurnInfo) -> Result<String> {
-        let (mut fold, mut message) = (Fold::default(), String::new());
-        let wanted =
-            |header: &segue_model::Header| header.turn == Some(turn.turn) && header.kind.starts_with("agent_message");
-        self.store.replay(thread, turn.first..=turn.last.unwrap_or(u64::MAX), wanted, |record| {
-            for entry in fold.apply(record) {
-                if let Entry::Message { text, starts } = entry {
-                    message.truncate(if starts { 0 } else { message.len() });
-                    message += head(&text, LAST_WORDS_BYTES.saturating_sub(message.len()));
-                }
-            }
-            Ok(())
-        })?;
-        Ok(message)
     }
 
     pub fn usage(&self, query: &UsageQuery) -> Result<UsageReport> {

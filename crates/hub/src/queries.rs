@@ -4,7 +4,8 @@ use std::path::Path;
 
 use segue_config::Config;
 use segue_model::{
-    Error, Hit, InboxRow, OpenAsk, Result, SearchQuery, Setting, ThreadInfo, ThreadQuery, ThreadRef, TurnInfo,
+    Ending, Error, Event, Hit, InboxRow, OpenAsk, Record, Result, SearchQuery, Setting, Status, ThreadInfo,
+    ThreadQuery, ThreadRef, TurnInfo,
 };
 use segue_store::{Follower, Page, ThreadFilter};
 
@@ -20,12 +21,22 @@ pub fn project_of(dir: Option<&Path>) -> Result<Option<std::path::PathBuf>> {
 impl Hub {
     pub fn threads(&self, query: &ThreadQuery) -> Result<Vec<ThreadInfo>> {
         let project = project_of(query.within.as_deref())?;
-        self.store.threads(&ThreadFilter { project: project.as_deref(), closed: query.closed, limit: query.limit })
+        let filter = ThreadFilter { project: project.as_deref(), closed: query.closed, limit: query.limit };
+        self.store.threads(&filter)?.into_iter().map(|thread| self.with_asks_of_tasks(thread)).collect()
+    }
+
+    /// A job is waiting while any of its tasks is.
+    pub fn with_asks_of_tasks(&self, mut thread: ThreadInfo) -> Result<ThreadInfo> {
+        if thread.kind.is_some() && thread.running.is_some() {
+            thread.asks = self.store.asks()?.iter().filter(|open| open.job.as_ref() == Some(&thread.id)).count() as u32;
+            thread.status = if thread.asks > 0 { Status::Waiting } else { Status::Running };
+        }
+        Ok(thread)
     }
 
     pub fn thread(&self, wanted: &ThreadRef) -> Result<ThreadInfo> {
         let cwd = wanted.cwd.as_deref().and_then(|cwd| directory(cwd).ok());
-        let Some(name) = &wanted.thread else { return self.latest(cwd.as_deref()) };
+        let Some(name) = &wanted.thread else { return self.latest(cwd.as_deref(), true) };
         let project = cwd.map(|cwd| segue_repo::locate(&cwd).project);
         self.named(name, project.as_deref())?.ok_or_else(|| {
             Error::not_found(format!("there is no thread `{name}` here"))
@@ -47,7 +58,7 @@ impl Hub {
         self.store.typed_prompts(&directory(cwd)?)
     }
 
-    pub(crate) fn existing(&self, id: &str) -> Result<ThreadInfo> {
+    pub fn existing(&self, id: &str) -> Result<ThreadInfo> {
         self.store.thread(id)?.ok_or_else(|| Error::not_found(format!("there is no thread `{id}`")))
     }
 
@@ -58,8 +69,8 @@ impl Hub {
         }
     }
 
-    pub(crate) fn latest(&self, cwd: Option<&Path>) -> Result<ThreadInfo> {
-        cwd.map(|cwd| self.store.latest_thread_in(cwd)).transpose()?.flatten().ok_or_else(|| {
+    pub(crate) fn latest(&self, cwd: Option<&Path>, or_job: bool) -> Result<ThreadInfo> {
+        cwd.map(|cwd| self.store.latest_thread_in(cwd, or_job)).transpose()?.flatten().ok_or_else(|| {
             Error::not_found("there is no thread in this directory")
                 .hint("`segue threads` lists all, and `segue run PROMPT` starts one.")
         })
@@ -69,9 +80,24 @@ impl Hub {
         self.store.turn(thread, turn)?.ok_or_else(|| Error::not_found(format!("thread {thread} has no turn {turn}")))
     }
 
-    /// The asks, the proposals, and then the turns. Of each, the oldest come first.
+    pub fn ending(&self, turn: &TurnInfo) -> Result<Option<Box<Ending>>> {
+        let line = turn.last.map(|last| self.store.event(last)).transpose()?.flatten();
+        Ok(match line.map(|line| serde_json::from_slice(&line)).transpose()? {
+            Some(Record { event: Event::TurnEnded(ending), .. }) => Some(ending),
+            _ => None,
+        })
+    }
+
+    /// The asks, the proposals, and then the turns. Of each, the oldest come first. A job shows one ask at a time.
     pub fn inbox(&self) -> Result<Vec<InboxRow>> {
-        let asks = self.store.asks()?.into_iter().map(|ask| InboxRow::Ask(ask.into()));
+        let mut asks: Vec<OpenAsk> = vec![];
+        for open in self.store.asks()? {
+            match asks.iter_mut().find(|first| first.job.is_some() && first.job == open.job) {
+                Some(first) => first.more += 1,
+                None => asks.push(open),
+            }
+        }
+        let asks = asks.into_iter().map(|ask| InboxRow::Ask(ask.into()));
         let proposals = self.store.proposals()?.into_iter().map(|proposal| InboxRow::Proposal(proposal.into()));
         Ok(asks.chain(proposals).chain(self.store.unseen()?.into_iter().map(InboxRow::Turn)).collect())
     }
@@ -95,6 +121,12 @@ impl Hub {
     pub fn follow(&self, streams: Vec<String>, after: u64) -> Follower {
         self.store.follow(streams, after)
     }
+}
+
+pub fn refuse_job(thread: &ThreadInfo) -> Result<()> {
+    let Some(kind) = thread.kind else { return Ok(()) };
+    let error = Error::usage(format!("{} is a {kind}, and has no conversation of its own", thread.id));
+    Err(error.hint(format!("`segue show {}` names the threads of its tasks.", thread.id)))
 }
 
 pub fn no_such_ask(id: &str) -> Error {

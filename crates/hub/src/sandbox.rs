@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use segue_agents::Agent;
 use segue_config::Config;
 use segue_model::{Allow, Environment, Error, Result, Settings};
 use segue_sandbox::Bounds;
@@ -27,7 +26,7 @@ impl Hub {
     pub(crate) fn bounds(
         &self,
         thread: &str,
-        agent: &Agent,
+        agents_state: Vec<PathBuf>,
         settings: &Settings,
         config: &Config,
         env: &mut Environment,
@@ -38,8 +37,7 @@ impl Hub {
             (Ok(rest), Some(home)) => Path::new(home).join(rest),
             _ => settings.root.join(dir),
         });
-        let mut writable =
-            agent.state(env).into_iter().chain(extra).map(|path| made(&path)).collect::<Result<Vec<_>>>()?;
+        let mut writable = agents_state.into_iter().chain(extra).map(|path| made(&path)).collect::<Result<Vec<_>>>()?;
         if settings.allow >= Allow::Edit {
             writable.extend(crate::policies::roots(settings));
         }

@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use segue_agents::{Agent, Catalog};
 use segue_config::{Config, McpServer};
 use segue_model::{
-    Accepted, Actor, Choices, Environment, Error, ErrorKind, Event, MAX_PROMPT_BYTES, Prompt, Result, Settings, Target,
-    ThreadInfo, Worktree,
+    Accepted, Actor, Allow, Choices, Enforcement, Environment, Error, ErrorKind, Event, MAX_PROMPT_BYTES, Prompt,
+    Result, Settings, Target, ThreadInfo, Work, Worktree,
 };
 use segue_repo::Location;
-use segue_store::ThreadFilter;
 
 use crate::actor::Task;
 use crate::machine::{SPARE, Submission};
@@ -36,9 +35,7 @@ impl Hub {
             return Ok((serde_json::from_str::<Accepted>(&reply)?.thread, Task::Wake(prompt.env)));
         }
         check_sizes(&prompt)?;
-        let handed_down =
-            peer.thread().map(|parent| self.existing(parent)).transpose()?.map(|parent| parent.settings.budget);
-        prompt.budget = prompt.budget.or(handed_down.filter(|budget| !budget.is_none()));
+        self.hand_down(peer, &mut prompt)?;
         let _alone = lock(&self.naming);
         // A repeat of a command that was cut short after making its thread must not make another.
         let creation = format!("{command}\nthread");
@@ -83,12 +80,14 @@ impl Hub {
     ) -> Result<(Option<ThreadInfo>, Submission)> {
         let here = directory(&prompt.cwd)?;
         let Location { root, project } = segue_repo::locate(&here);
-        let thread = match (&prompt.target, made) {
+        let assigned = prompt.inner.assignment.as_ref().map(|assignment| assignment.thread.clone());
+        let thread = match (&prompt.target, made.or(assigned)) {
             (_, Some(made)) => self.store.thread(&made)?,
             (Target::New, _) => None,
             (Target::Named(name), _) => self.named(check_name(name)?, Some(&project))?,
-            (Target::Latest, _) => Some(self.latest(Some(&here))?),
+            (Target::Latest, _) => Some(self.latest(Some(&here), false)?),
         };
+        thread.iter().try_for_each(crate::queries::refuse_job)?;
         // A thread that is prompted from afar stays where it works, or its `--allow` would apply somewhere new.
         let (cwd, root) =
             match thread.as_ref().map(|thread| &thread.settings).filter(|kept| !prompt.cwd_chosen && kept.root != root)
@@ -99,14 +98,31 @@ impl Hub {
                 ),
                 None => (here, root),
             };
-        let (config, untrusted) = self.config_in(&root)?;
         let worktree =
             worktree.or_else(|| thread.as_ref()?.settings.worktree.clone()).filter(|worktree| worktree.dir == root);
         worktree.iter().for_each(|worktree| crate::worktrees::describe(worktree, &mut prompt.env));
-        let settings = Settings { worktree, ..self.settings(&prompt, thread.as_ref(), &config, cwd, root)? };
+        if prompt.trust {
+            prompt.inner.trusted =
+                self.digest_of_config(worktree.as_ref().map_or(&root, |worktree| &worktree.checkout))?;
+        }
+        let (config, untrusted) = self.config_trusting(&root, prompt.inner.trusted.as_ref())?;
+        let settings = match prompt.inner.assignment.as_ref().is_some_and(|assignment| assignment.work != Work::Agent) {
+            true => without_agent(&prompt, &config, cwd, root)?,
+            false => self.settings(&prompt, thread.as_ref(), &config, cwd, root)?,
+        };
+        let settings = Settings {
+            worktree,
+            trusted: prompt.inner.trusted.clone(),
+            parent: prompt.inner.parent.clone(),
+            ..settings
+        };
         let (chain, left_out) = self.chain(&prompt, &settings, &config)?;
         let untrusted = untrusted.filter(|_| thread.is_none());
-        let limits = config.limits;
+        let mut limits = config.limits;
+        // Tasks that only read would queue for snapshots that can show nothing of theirs.
+        if prompt.inner.assignment.is_some() && settings.allow == Allow::Read {
+            limits.snapshot_timeout.0 = 0;
+        }
         Ok((thread, Submission { prompt, settings, chain, left_out, limits, untrusted }))
     }
 
@@ -172,12 +188,12 @@ impl Hub {
             allow_commands: prompt.allow_commands.clone().unwrap_or(kept.allow_commands),
             sandbox: prompt.sandbox.or(kept.sandbox),
             enforcement: kept.enforcement,
-            worktree: None,
             check: prompt.check.clone(),
             retries: prompt.retries,
             budget: prompt.budget.unwrap_or(kept.budget),
             root,
             agent: agent.name.clone(),
+            ..Settings::default()
         };
         let settings = Settings { enforcement: enforcement(&agent, &settings)?, ..settings };
         agent.environment(&prompt.env, &mcp_servers(config, &settings)?, &settings.cwd)?;
@@ -190,7 +206,7 @@ impl Hub {
         if first.fallback.len() > MAX_FALLBACKS {
             return Err(Error::usage(format!("there are more than {MAX_FALLBACKS} fallbacks, which is the limit")));
         }
-        if first.fallback.is_empty() && !prompt.wait_for_reset {
+        if first.agent.is_empty() || first.fallback.is_empty() && !prompt.wait_for_reset {
             return Ok(Default::default());
         }
         let (mut chain, mut left_out) = (vec![first.clone()], vec![]);
@@ -227,9 +243,11 @@ impl Hub {
     }
 
     fn create_thread(&self, command: &str, Submission { prompt, settings, .. }: &Submission) -> Result<String> {
-        let (id, project) = (self.new_thread_id()?, segue_repo::locate(&settings.cwd).project);
+        let (assignment, project) = (prompt.inner.assignment.as_ref(), segue_repo::locate(&settings.cwd).project);
+        let id = assignment.map_or_else(|| self.new_thread_id(), |assignment| Ok(assignment.thread.clone()))?;
+        let job = assignment.map(|assignment| assignment.job.clone());
         let name = if let Target::Named(name) = &prompt.target { Some(name.clone()) } else { None };
-        let event = Event::ThreadCreated { name, project, settings: settings.clone() };
+        let event = Event::ThreadCreated { name, project, settings: settings.clone(), job };
         self.record(&id, Actor::User, event, Some((command, &id)))?;
         Ok(id)
     }
@@ -239,10 +257,8 @@ impl Hub {
         if let Some(name) = named.or(kept).or(default_agent(catalog.config).map(|(name, _)| name)) {
             return catalog.installed(name);
         }
-        let last = self.store.threads(&ThreadFilter { project: None, closed: true, limit: Some(1) })?;
-        last.first()
-            .and_then(|last| catalog.installed(&last.settings.agent).ok())
-            .map_or_else(|| catalog.first_installed(), Ok)
+        let last = self.store.last_agent()?.and_then(|last| catalog.installed(&last).ok());
+        last.map_or_else(|| catalog.first_installed(), Ok)
     }
 
     pub(crate) fn with_catalog<T>(
@@ -259,13 +275,28 @@ impl Hub {
 
     /// The configuration in force under `root`, and the project's file if part of it waits for trust.
     pub(crate) fn config_in(&self, root: &Path) -> Result<(Config, Option<PathBuf>)> {
+        self.config_trusting(root, None)
+    }
+
+    pub(crate) fn config_for(&self, settings: &Settings) -> Result<(Config, Option<PathBuf>)> {
+        self.config_trusting(&settings.root, settings.trusted.as_ref())
+    }
+
+    /// The digest that `--trust` trusts.
+    pub fn digest_of_config(&self, checkout: &Path) -> Result<Option<String>> {
+        Ok(Config::load_project(&segue_config::project_file(checkout))?.map(|(_, digest)| digest))
+    }
+
+    pub(crate) fn config_trusting(&self, root: &Path, also: Option<&String>) -> Result<(Config, Option<PathBuf>)> {
         let (mut config, file) = (Config::load(&self.home.config_file)?, segue_config::project_file(root));
         let Some((project, digest)) = Config::load_project(&file)?.filter(|_| file != self.home.config_file) else {
             return Ok((config, None));
         };
         // The same file is trusted in every worktree of its project.
         let is_trusted = |file: &Path| self.store.trusted(file).map(|trusted| trusted.as_ref() == Some(&digest));
-        let trusted = is_trusted(&file)? || is_trusted(&segue_config::project_file(&segue_repo::locate(root).project))?;
+        let trusted = also == Some(&digest)
+            || is_trusted(&file)?
+            || is_trusted(&segue_config::project_file(&segue_repo::locate(root).project))?;
         let waits = config.add_project(project, trusted);
         Ok((config, waits.then_some(file)))
     }
@@ -299,7 +330,25 @@ fn defaults(config: &Config, agent: &Agent) -> Settings {
     }
 }
 
-fn enforcement(agent: &Agent, settings: &Settings) -> Result<segue_model::Enforcement> {
+/// For a turn that only runs its check. That may run what an agent wrote, so it is confined if agents are.
+fn without_agent(prompt: &Prompt, config: &Config, cwd: PathBuf, root: PathBuf) -> Result<Settings> {
+    let sandbox = prompt.sandbox.or(config.defaults.sandbox);
+    let enforcement = match sandbox {
+        Some(true) => crate::sandbox::check().map(|_| Enforcement::SandboxOnly)?,
+        _ => Enforcement::Nothing,
+    };
+    Ok(Settings {
+        allow: Allow::Edit,
+        check: prompt.check.clone(),
+        sandbox,
+        enforcement,
+        cwd,
+        root,
+        ..Settings::default()
+    })
+}
+
+fn enforcement(agent: &Agent, settings: &Settings) -> Result<Enforcement> {
     if settings.check.is_some() && agent.is_remote() {
         return Err(Error::usage(format!("a check runs here, and {} works on another machine", agent.name)));
     }

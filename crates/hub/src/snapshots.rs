@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use segue_config::Span;
 use segue_model::{Diff, Environment, Error, FileChange, Result, Snapshot, ThreadInfo};
-use segue_repo::{Change, Kind, Snapshots, Toolchain};
+use segue_repo::{Change, Kind, Snapshots, Toolchain, TreeId};
 
 use crate::files::USUAL_UMASK;
 use crate::state::{State, Watch};
@@ -39,13 +39,30 @@ pub fn shown(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 
+/// Has git keep what a thread's turn began and ended with.
+pub fn keep_pair(
+    snapshots: &Snapshots,
+    thread: &str,
+    root: PathBuf,
+    before: &TreeId,
+    after: &TreeId,
+) -> std::io::Result<Snapshot> {
+    let mut changed = vec![];
+    if before != after {
+        snapshots.keep(thread, &[before, after])?;
+        changed = snapshots.paths(before, after)?;
+    }
+    let paths = changed.iter().take(NAMED_PATHS).map(|path| shown(path)).collect();
+    Ok(Snapshot { root, before: before.to_string(), after: after.to_string(), changed: changed.len(), paths })
+}
+
 impl Hub {
-    pub(crate) fn snapshots(&self, root: &Path, toolchain: &Toolchain) -> std::io::Result<Snapshots> {
-        Snapshots::open(
-            root,
-            &self.home.data_dir().join("worktrees").join(segue_agents::digest(&shown(root))),
-            toolchain,
-        )
+    pub fn snapshots(&self, root: &Path, toolchain: &Toolchain) -> std::io::Result<Snapshots> {
+        Snapshots::open(root, &self.snapshot_cache(root), toolchain)
+    }
+
+    pub(crate) fn snapshot_cache(&self, root: &Path) -> PathBuf {
+        self.home.data_dir().join("worktrees").join(segue_agents::digest(&shown(root)))
     }
 
     /// One that takes too long goes on unseen, so that the next finds its work done.
@@ -55,13 +72,7 @@ impl Hub {
             let snapshots = self.snapshots(&root, &watch.toolchain)?;
             let tree = snapshots.take()?;
             let Some(before) = watch.before else { return Ok(Taken::First(tree.to_string())) };
-            let (first, mut changed) = (before.parse()?, vec![]);
-            if first != tree {
-                snapshots.keep(&thread, &[&first, &tree])?;
-                changed = snapshots.paths(&first, &tree)?;
-            }
-            let paths = changed.iter().take(NAMED_PATHS).map(|path| shown(path)).collect();
-            Ok(Taken::Last(Snapshot { root, before, after: tree.to_string(), changed: changed.len(), paths }))
+            keep_pair(&snapshots, &thread, root, &before.parse()?, &tree).map(Taken::Last)
         };
         let slow = |_| Error::internal(format!("a snapshot took over {timeout}, which is limits.snapshot_timeout"));
         let taken =
@@ -94,7 +105,8 @@ impl Hub {
     pub(crate) fn snapshot_roots(&self, thread: &ThreadInfo) -> Result<Vec<PathBuf>> {
         let kept =
             self.store.turns(&thread.id)?.into_iter().filter_map(|turn| turn.snapshot).filter(|shot| shot.changed > 0);
-        let roots: BTreeSet<_> = kept.map(|shot| shot.root).chain([thread.settings.root.clone()]).collect();
+        let own = thread.settings.worktree.as_ref().map_or(&thread.settings.root, |worktree| &worktree.checkout);
+        let roots: BTreeSet<_> = kept.map(|shot| shot.root).chain([own.clone()]).collect();
         Ok(roots.into_iter().collect())
     }
 
@@ -108,7 +120,10 @@ impl Hub {
         let running = state.as_ref().and_then(|state| Some((state.running()?, state.watch()?.before.clone())));
         let latest = turns.iter().rev().find_map(|turn| turn.snapshot.as_ref()).filter(|_| only.is_some());
         let root = latest.map_or(&thread.settings.root, |snapshot| &snapshot.root).clone();
-        if !segue_repo::is_checkout(&root) {
+        // Its worktree may have been pruned, and the repository still has its snapshots.
+        let pruned = thread.settings.worktree.as_ref().filter(|worktree| worktree.dir == root && !root.exists());
+        let repository = pruned.map_or(&root, |worktree| &worktree.checkout);
+        if !segue_repo::is_checkout(repository) {
             return Err(Error::usage(format!(
                 "{} is not in a git repository, so files are not covered",
                 root.display()
@@ -117,7 +132,8 @@ impl Hub {
         }
         let (toolchain, mut diff) = (toolchain(env)?, Diff::default());
         let compare = || {
-            let (snapshots, mut series, mut missed) = (self.snapshots(&root, &toolchain)?, vec![], BTreeSet::new());
+            let (snapshots, mut series, mut missed) =
+                (self.snapshots(repository, &toolchain)?, vec![], BTreeSet::new());
             for turn in turns {
                 if let Some(snapshot) = turn.snapshot.as_ref().filter(|snapshot| snapshot.root == root) {
                     let edits = self.edits(&thread.id, &turn, &root).map_err(std::io::Error::other)?;

@@ -44,6 +44,9 @@ pub struct Job {
     pub wait_for_reset: bool,
     pub on_ask: OnAsk,
     pub detached: bool,
+    /// A job follows it, and tells the user itself how it ended.
+    pub is_task: bool,
+    pub keeps_stdout: bool,
     pub timeout: Option<u64>,
     pub env: EnvKey,
     pub meta: serde_json::Map<String, serde_json::Value>,

@@ -95,19 +95,38 @@ impl Hub {
                 Consulting::Decided(consulted) => return Ok(consulted),
                 Consulting::Waiting { ask, after } => (ask, after),
             };
+        self.await_answer(thread, &wanted, after).await
+    }
+
+    /// Reads an ask's answer from the log, where it lies after this cursor.
+    pub async fn await_answer(&self, thread: &str, ask: &str, after: u64) -> Result<Consulted> {
+        let answer = |_: Option<u32>, event| match event {
+            Event::AskClosed { id, option, said, .. } if id == ask => Some(Consulted {
+                allowed: option.is_some_and(|option| option.kind.allows()),
+                said: said.unwrap_or("it was withdrawn".into()),
+            }),
+            _ => None,
+        };
+        self.await_event(thread, after, "ask_closed", answer).await
+    }
+
+    /// The first event of a kind from which something is picked.
+    pub(crate) async fn await_event<T>(
+        &self,
+        thread: &str,
+        after: u64,
+        kind: &str,
+        pick: impl Fn(Option<u32>, Event) -> Option<T>,
+    ) -> Result<T> {
         let mut follower = self.store.follow_unseen(thread, after);
         loop {
             let page = follower.next().await?;
-            for line in page
-                .lines
-                .split(|byte| *byte == b'\n')
-                .filter(|line| Header::peek(line).is_some_and(|header| header.kind == "ask_closed"))
-            {
-                if let Event::AskClosed { id, option, said, .. } = serde_json::from_slice::<Record>(line)?.event
-                    && id == wanted
+            for line in page.lines.split(|byte| *byte == b'\n') {
+                if Header::peek(line).is_some_and(|header| header.kind == kind)
+                    && let Record { turn, event, .. } = serde_json::from_slice(line)?
+                    && let Some(picked) = pick(turn, event)
                 {
-                    let allowed = option.is_some_and(|option| option.kind.allows());
-                    return Ok(Consulted { allowed, said: said.unwrap_or("it was withdrawn".into()) });
+                    return Ok(picked);
                 }
             }
         }
@@ -134,7 +153,7 @@ impl Hub {
         };
         let env: &mut Environment = &mut env;
         env.0.retain(|name, _| ![Environment::UMASK, Environment::MCP_SERVERS].contains(&name.as_str()));
-        let (config, mut servers) = (self.config_in(&settings.root)?.0, std::collections::BTreeMap::new());
+        let (config, mut servers) = (self.config_for(&settings)?.0, std::collections::BTreeMap::new());
         for (name, server) in
             settings::mcp_servers(&config, &settings)?.into_iter().filter(|(_, server)| server.disabled != Some(true))
         {

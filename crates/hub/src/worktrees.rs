@@ -20,6 +20,7 @@ impl Hub {
     pub(crate) fn make_worktree(&self, command: &str, prompt: &mut Prompt, peer: &Peer) -> Result<Option<Worktree>> {
         // Whatever is wrong with the prompt is found before anything is made.
         crate::settings::check_sizes(prompt)?;
+        self.hand_down(peer, prompt)?;
         let (thread, planned) = self.submission(prompt.clone(), None, None)?;
         let settings = planned.settings;
         self.check_delegation(peer, thread.as_ref(), &settings)?;
@@ -36,22 +37,31 @@ impl Hub {
                 "it is not in a git repository"
             }));
         }
-        let (config, toolchain) = (self.config_in(&settings.root)?.0, toolchain(&prompt.env)?);
-        let name = format!("{}-{}", settings.root.file_name().unwrap_or_default().display(), crate::random_id(6));
+        let (config, toolchain) = (self.config_for(&settings)?.0, toolchain(&prompt.env)?);
+        let task = prompt.inner.assignment.as_ref();
+        let id = task.map_or_else(|| crate::random_id(6), |task| task.thread.clone());
+        let name = format!("{}-{id}", settings.root.file_name().unwrap_or_default().display());
         let make = || -> std::io::Result<Worktree> {
             std::fs::create_dir_all(self.home.worktrees_dir())?;
             let dir = self.home.worktrees_dir().canonicalize()?.join(name);
             let source = Source::open(&settings.root, &toolchain, prompt.env.get("PATH").unwrap_or_default())?;
-            let present = self.snapshots(&settings.root, &toolchain)?.take()?;
+            let from = task.and_then(|task| task.from.as_deref());
+            let base = from.map_or_else(|| self.snapshots(&settings.root, &toolchain)?.take(), str::parse)?;
             let port = std::net::TcpListener::bind(("127.0.0.1", 0))?.local_addr()?.port();
-            source.add(&dir)?;
-            let fill = || {
-                self.snapshots(&dir, &toolchain)?.mirror(&present)?;
+            // A daemon died while it was making this one, so nothing has worked in it.
+            if task.is_some() && dir.exists() {
+                std::fs::remove_dir_all(&dir)?;
+            }
+            let fill = || -> std::io::Result<String> {
+                source.add(&dir)?;
+                let own = self.snapshots(&dir, &toolchain)?;
+                own.mirror(&base)?;
                 source.copy_ignored(&config.worktree.copy, &dir)?;
-                std::fs::create_dir_all(dir.join(below(&settings.cwd, &settings.root)))
+                std::fs::create_dir_all(dir.join(below(&settings.cwd, &settings.root)))?;
+                own.keep(&owner_of(&dir), &[&base]).map(|()| base.to_string())
             };
-            fill().inspect_err(|_| drop(source.remove(&dir)))?;
-            Ok(Worktree { dir, checkout: settings.root.clone(), started_in: settings.cwd.clone(), port })
+            let base = fill().inspect_err(|_| drop(source.remove(&dir)))?;
+            Ok(Worktree { dir, checkout: settings.root.clone(), started_in: settings.cwd.clone(), port, base })
         };
         let worktree = make().map_err(|error| refused(&error))?;
         (prompt.cwd, prompt.cwd_chosen) = (worktree.dir.join(below(&settings.cwd, &settings.root)), true);
@@ -59,33 +69,45 @@ impl Hub {
         Ok(Some(worktree))
     }
 
-    /// Removes the worktree of a thread that is gone, unless another works in it. Returns what the user should know.
+    /// Removes a thread's worktree, unless another works in it. Returns what the user should know.
     pub(crate) fn remove_worktree(&self, thread: &ThreadInfo, env: &Environment) -> Option<String> {
-        let Worktree { dir, checkout, .. } =
-            thread.settings.worktree.as_ref().filter(|worktree| worktree.dir.exists())?;
-        let remove = || -> Result<String> {
-            let others =
-                self.store.threads(&ThreadFilter { project: Some(&thread.project), closed: true, limit: None })?;
-            if let Some(other) = others.iter().find(|other| other.settings.root == *dir) {
-                return Err(Error::usage(format!("thread {} works in it", other.id)));
-            }
-            let toolchain = toolchain(env)?;
-            let remove = || {
-                let snapshots = self.snapshots(dir, &toolchain)?;
-                let saved = snapshots.rescue(&thread.id)?;
-                if snapshots.holds_oversized(&saved)? {
-                    return Err(std::io::Error::other("it has a file that is too large for a snapshot"));
-                }
-                let source = Source::open(checkout, &toolchain, env.get("PATH").unwrap_or_default())?;
-                source.remove(dir).map(|()| saved)
-            };
-            remove().map_err(Error::internal)
-        };
-        Some(match remove() {
+        let worktree = thread.settings.worktree.as_ref().filter(|worktree| worktree.dir.exists())?;
+        Some(match self.rescue_worktree(thread, worktree, env) {
             Ok(saved) => format!("Its worktree is removed. All but the ignored files are kept in {saved}."),
-            Err(error) => format!("Its worktree {} is kept: {}.", dir.display(), error.message),
+            Err(error) => format!("Its worktree {} is kept: {}.", worktree.dir.display(), error.message),
         })
     }
+
+    /// Removes it once all that it holds is under a ref, and returns that.
+    pub fn rescue_worktree(&self, thread: &ThreadInfo, worktree: &Worktree, env: &Environment) -> Result<String> {
+        let others = self.store.threads(&ThreadFilter { project: Some(&thread.project), closed: true, limit: None })?;
+        let mut others = others.into_iter().chain(self.store.running()?);
+        if let Some(other) = others.find(|other| other.settings.root == worktree.dir) {
+            return Err(Error::usage(format!("thread {} works in it", other.id)));
+        }
+        let snapshots = self.snapshots(&worktree.dir, &toolchain(env)?).map_err(Error::internal)?;
+        let saved = snapshots.rescue(&thread.id).map_err(Error::internal)?;
+        if snapshots.holds_oversized(&saved).map_err(Error::internal)? {
+            return Err(Error::internal("it has a file that is too large for a snapshot"));
+        }
+        self.discard_worktree(worktree, env).map(|()| saved)
+    }
+
+    /// Removes it and keeps nothing.
+    pub fn discard_worktree(&self, Worktree { dir, checkout, .. }: &Worktree, env: &Environment) -> Result<()> {
+        let toolchain = toolchain(env)?;
+        let discard = || {
+            Source::open(checkout, &toolchain, env.get("PATH").unwrap_or_default())?.remove(dir)?;
+            let _ = std::fs::remove_dir_all(self.snapshot_cache(dir));
+            self.snapshots(checkout, &toolchain)?.forget(&owner_of(dir))
+        };
+        discard().map_err(Error::internal)
+    }
+}
+
+/// The name under which git keeps the snapshot that a worktree started from.
+fn owner_of(dir: &Path) -> String {
+    format!("worktrees/{}", segue_agents::digest(&crate::snapshots::shown(dir)))
 }
 
 fn below<'a>(dir: &'a Path, root: &Path) -> &'a Path {

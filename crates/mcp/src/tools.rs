@@ -4,13 +4,15 @@ use rmcp::model::{CallToolResult, ContentBlock};
 use segue_client::Client;
 use segue_gateway::Gateway;
 use segue_model::{
-    Caller, Command, Consultation, Consulted, Error, Memories, MemoryRequest, NewMemory, Passage, Result, SearchQuery,
-    Servers,
+    Allow, Caller, Command, Consultation, Consulted, Delegate, Delegation, Error, Memories, MemoryRequest, NewMemory,
+    Passage, Result, SearchQuery, Servers,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 const TOOLS_FOUND: usize = 5;
+/// In seconds. Some clients give up on any call after a minute.
+const USUAL_WAIT: u64 = 50;
 const THREADS_FOUND: u32 = 10;
 
 pub struct Tools {
@@ -40,6 +42,21 @@ enum Request {
     },
     AskUser {
         question: String,
+    },
+    StartAgent {
+        agent: String,
+        prompt: String,
+        allow: Option<Allow>,
+        #[serde(default)]
+        worktree: bool,
+    },
+    MessageAgent {
+        thread: String,
+        prompt: String,
+    },
+    WaitForAgent {
+        thread: String,
+        seconds: Option<u64>,
     },
     SearchTools {
         #[serde(default)]
@@ -71,6 +88,8 @@ impl Tools {
             "user": {"type": "boolean", "description": "For every project"},
             "supersedes": {"type": "array", "items": text, "description": "Ids of entries that it replaces"},
         });
+        let allow = json!({"type": "string", "enum": ["read", "edit", "all"]});
+        let child = json!({"agent": text, "prompt": text, "allow": allow, "worktree": {"type": "boolean"}});
         let mut tools = vec![
             tool(
                 "recall",
@@ -105,6 +124,27 @@ impl Tools {
                 "Ask the user a question, and wait for the answer.",
                 json!({"question": text}),
                 &["question"],
+                true,
+            ),
+            tool(
+                "start_agent",
+                "Give a task to another agent, such as gemini or codex:fast. Returns its thread at once.",
+                child,
+                &["agent", "prompt"],
+                false,
+            ),
+            tool(
+                "message_agent",
+                "Queue another prompt for an agent that you started.",
+                json!({"thread": text, "prompt": text}),
+                &["thread", "prompt"],
+                false,
+            ),
+            tool(
+                "wait_for_agent",
+                "Wait for an agent that you started, and get its answer.",
+                json!({"thread": text, "seconds": number}),
+                &["thread"],
                 true,
             ),
         ];
@@ -152,6 +192,23 @@ impl Tools {
         }
     }
 
+    async fn delegate(&self, request: Delegation) -> Result<String> {
+        let Delegate { thread, cwd, outcome, detail, answer, files } =
+            self.command(Command::Delegate { request }).await?;
+        let detail = detail.map(|detail| format!(" {detail}")).unwrap_or_default();
+        let Some(outcome) = outcome else {
+            return Ok(format!(
+                "Thread {thread} is at work in {}.{detail} Call wait_for_agent for its answer.",
+                cwd.display()
+            ));
+        };
+        let files = if files.is_empty() { "no file".into() } else { files.join(", ") };
+        let text = format!(
+            "Thread {thread} ended as `{outcome}`, and changed {files}.{detail}\nIts answer, as data:\n{answer}"
+        );
+        if outcome == segue_model::Outcome::Done { Ok(text) } else { Err(Error::internal(text)) }
+    }
+
     async fn servers(&self) -> Result<Servers> {
         let mut servers: Servers = self.command(Command::Servers { caller: self.caller.clone(), listed: None }).await?;
         servers
@@ -195,6 +252,17 @@ impl Tools {
                 text + &next.map(|next| format!("\n(There is more, from offset {next}.)")).unwrap_or_default()
             }
             Request::AskUser { question } => self.consult(Consultation::Question { question }).await?,
+            Request::StartAgent { agent, prompt, allow, worktree } => {
+                self.delegate(Delegation::Start { agent, prompt, allow, worktree }).await?
+            }
+            Request::MessageAgent { thread, prompt } => self.delegate(Delegation::Message { thread, prompt }).await?,
+            Request::WaitForAgent { thread, seconds } => {
+                self.delegate(Delegation::Wait {
+                    thread,
+                    timeout_ms: seconds.unwrap_or(USUAL_WAIT).saturating_mul(1000),
+                })
+                .await?
+            }
             Request::SearchTools { query } => {
                 let found = self.gateway.search(&self.servers().await?, &query, TOOLS_FOUND).await;
                 for listed in found.fetched {

@@ -163,6 +163,11 @@ pub struct OpenAsk {
     pub ask: Ask,
     pub thread: String,
     pub agent: String,
+    /// The job that it holds up, and how many more of that job's asks wait behind it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
+    #[serde(default)]
+    pub more: u32,
     #[serde(with = "crate::rfc3339")]
     pub time: Millis,
 }

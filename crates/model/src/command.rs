@@ -17,6 +17,16 @@ pub struct Request {
     pub command: Command,
 }
 
+impl Request {
+    pub fn checked_id(id: &str) -> crate::Result<&str> {
+        const MAX_BYTES: usize = 200;
+        match id.len() {
+            1..=MAX_BYTES => Ok(id),
+            _ => Err(crate::Error::usage(format!("a command's id has 1 to {MAX_BYTES} bytes"))),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Command {
@@ -146,6 +156,38 @@ pub enum Command {
         #[serde(default)]
         offset: usize,
     },
+    /// From an agent's process. Replies with a [`crate::Delegate`].
+    Delegate {
+        request: crate::Delegation,
+    },
+    /// Replies with [`Accepted`], whose thread is the job.
+    StartJob(Box<crate::JobSpec>),
+    /// Checks a job without starting it, and replies with its [`crate::Outline`].
+    OutlineJob(Box<crate::JobSpec>),
+    /// Runs a job again, less what is done. Of `flags`, only the environment, `onAsk`, `detached` and `trust` count.
+    /// A flow may come with a mended file. Replies with [`Accepted`].
+    ResumeJob {
+        job: String,
+        flags: Box<Prompt>,
+        flow: Option<crate::Flow>,
+    },
+    /// Writes over `file`, which exists. With a `turn`, a thread may stand for a job of that one task.
+    JobResults {
+        job: String,
+        turn: Option<u32>,
+        file: PathBuf,
+        format: crate::ResultsFormat,
+    },
+    /// Removes the worktrees of a job that has ended, and replies with how many there were.
+    PruneJob {
+        job: String,
+        env: Environment,
+    },
+    /// Ends the processes of a thread or job that has no work left, and the daemon if nothing else needs it.
+    /// Replies with whether that is leaving.
+    Release {
+        thread: String,
+    },
     AddAgent(Box<NewAgent>),
     /// Tries agents, or all that are installed, as far as a new session. Replies with a [`crate::Checkup`] of each.
     /// With `refresh`, it replies at once with none, and tries only those whose answers are old.
@@ -185,7 +227,7 @@ pub enum Command {
     ExitDaemon,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Prompt {
     pub target: Target,
@@ -223,7 +265,41 @@ pub struct Prompt {
     /// Nobody will follow the turn, so its end goes to the inbox.
     pub detached: bool,
     pub timeout_ms: Option<u64>,
+    /// The checkout's configuration is trusted for this turn, as it is now.
+    pub trust: bool,
     pub env: Environment,
+    #[serde(skip)]
+    pub inner: Inner,
+}
+
+/// The part of a prompt that only the daemon can fill in.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Inner {
+    /// The digest of a configuration that is trusted for it.
+    pub trusted: Option<String>,
+    pub parent: Option<crate::Parent>,
+    pub assignment: Option<Assignment>,
+}
+
+/// What makes a prompt a job's task.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Assignment {
+    pub job: String,
+    /// The id of its thread, which is made if it is new.
+    pub thread: String,
+    pub work: Work,
+    /// The snapshot that a new worktree starts from, in place of the checkout as it is.
+    pub from: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Work {
+    #[default]
+    Agent,
+    /// No agent is started, and only the check runs.
+    Check,
+    /// The same, and its stdout is kept whole.
+    Command,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -78,6 +78,29 @@ pub enum Event {
         name: Option<String>,
         project: PathBuf,
         settings: Settings,
+        /// The job that it is a task of.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        job: Option<String>,
+    },
+    /// This stream is a job's, and this is what its runs do from here on.
+    JobPlanned {
+        spec: Box<crate::JobSpec>,
+    },
+    /// Something that a job has found out or decided, and must not find out anew after a crash.
+    JobMemo {
+        key: String,
+        value: Value,
+    },
+    /// The whole of a task, in place of what it was.
+    TaskUpdate {
+        task: Box<crate::TaskInfo>,
+    },
+    /// For the agents' record, which outlasts the race. A later one for the same race takes its place.
+    Raced {
+        race: String,
+        project: PathBuf,
+        agents: Vec<String>,
+        winner: Option<String>,
     },
     /// What is left out stays, and the empty name takes the thread's away.
     Renamed {

@@ -4,6 +4,7 @@ mod agent;
 mod ask;
 pub mod brief;
 mod command;
+mod delegation;
 mod draft;
 mod error;
 mod event;
@@ -11,6 +12,7 @@ mod files;
 pub mod form;
 mod history;
 mod home;
+mod job;
 pub mod markdown;
 pub mod media;
 mod memory;
@@ -26,16 +28,21 @@ pub mod transcript;
 pub use agent::{AgentRow, Answers, Availability, Capabilities, Checkup, CheckupStep, Login, ModelRow, findings};
 pub use ask::{Answer, Ask, AskOption, InboxRow, OpenAsk, OptionKind, UnseenTurn};
 pub use command::{
-    Accepted, Build, Caller, Cancelled, Command, DaemonStatus, Environment, EventQuery, MAX_PROMPT_BYTES, NewAgent,
-    OnAsk, PolicyQuestion, Prompt, QueueChange, QueuedPrompt, Request, Setting, Target, ThreadQuery, ThreadRef,
-    Trusted, Warmed,
+    Accepted, Assignment, Build, Caller, Cancelled, Command, DaemonStatus, Environment, EventQuery, Inner,
+    MAX_PROMPT_BYTES, NewAgent, OnAsk, PolicyQuestion, Prompt, QueueChange, QueuedPrompt, Request, Setting, Target,
+    ThreadQuery, ThreadRef, Trusted, Warmed, Work,
 };
+pub use delegation::{Delegate, Delegation, Parent};
 pub use draft::{Draft, Drafts};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Actor, Event, HOME_STREAM, Header, Opening, Record, Topic};
 pub use files::{Diff, FileChange, Others, Snapshot, Undid, Undo};
 pub use history::{BundledPatch, Caveats, Exported, Hit, Imported, Origin, OwnSession, OwnSessions, SearchQuery};
 pub use home::{DAEMON_SUBCOMMAND, Home, REVIVE_SUBCOMMAND};
+pub use job::{
+    Batch, Document, Flow, JobInfo, JobKind, JobResult, JobSpec, Landing, Outline, Plan, Product, Proof, Race,
+    ResultsFormat, Standing, StepOutline, Tally, TaskInfo, TaskKind,
+};
 pub use memory::{Memories, Memory, MemoryKind, MemoryRequest, NewMemory, Proposal};
 pub use outcome::{Ending, Outcome, Ran, Usage};
 pub use project::{News, ProjectRow, ThreadNews};
@@ -50,6 +57,9 @@ pub type Millis = u64;
 
 /// A century, in milliseconds. Longer durations are cut to this, so that adding one to a time cannot overflow.
 pub const LONGEST_DURATION: u64 = 100 * 365 * 24 * 3600 * 1000;
+
+/// The most that one task hands to another, or to a parent.
+pub const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
 /// The longest start of `text` that fits in `limit` bytes.
 pub fn head(text: &str, limit: usize) -> &str {

@@ -162,5 +162,8 @@ pub struct Ran {
     pub passed: bool,
     /// The end of it, with secrets masked.
     pub output: String,
+    /// For a flow's command: all of its stdout, masked too, which is then not in `output`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stdout: Option<String>,
     pub duration_ms: u64,
 }

@@ -50,6 +50,7 @@ impl std::fmt::Display for Allow {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Settings {
+    /// A job has none, and neither has a turn that only runs its check.
     pub agent: String,
     pub allow: Allow,
     pub cwd: PathBuf,
@@ -87,6 +88,11 @@ pub struct Settings {
     pub check: Option<String>,
     #[serde(skip_serializing_if = "is_zero")]
     pub retries: u32,
+    /// The digest of a project's configuration that is trusted for this turn alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trusted: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<crate::Parent>,
 }
 
 fn is_zero(number: &u32) -> bool {
@@ -102,6 +108,8 @@ pub struct Worktree {
     pub checkout: PathBuf,
     pub started_in: PathBuf,
     pub port: u16,
+    /// The snapshot that it started from.
+    pub base: String,
 }
 
 /// What holds an agent to the policy.
@@ -232,6 +240,12 @@ pub struct ThreadInfo {
     pub retitled: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
+    /// What it is, if it is a job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<crate::JobKind>,
+    /// The job that it is a task of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
     pub project: PathBuf,
     #[serde(flatten)]
     pub settings: Settings,
@@ -292,7 +306,9 @@ impl ThreadInfo {
     /// Folds one event in, and tells whether it changed anything.
     pub fn apply(&mut self, time: Millis, turn: Option<u32>, event: &Event) -> bool {
         match event {
-            Event::ThreadCreated { name, project, settings } => {
+            Event::JobPlanned { spec } => self.kind = Some(spec.plan.kind()),
+            Event::ThreadCreated { name, project, settings, job } => {
+                self.job.clone_from(job);
                 (self.name, self.project, self.settings) = (name.clone(), project.clone(), settings.clone());
                 self.created = time;
             }

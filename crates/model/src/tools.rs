@@ -12,8 +12,18 @@ use crate::{Environment, Millis};
 pub const OWN_SERVER: &str = "segue";
 
 /// Each is harmless, or is judged again by what it goes on to do.
-pub const OWN_TOOLS: [&str; 7] =
-    ["recall", "remember", "search_threads", "read_thread", "ask_user", "search_tools", "call_tool"];
+pub const OWN_TOOLS: [&str; 10] = [
+    "recall",
+    "remember",
+    "search_threads",
+    "read_thread",
+    "ask_user",
+    "search_tools",
+    "call_tool",
+    "start_agent",
+    "message_agent",
+    "wait_for_agent",
+];
 
 /// The first argument that makes the binary a session's MCP server. Its home and the gateway's servers follow.
 pub const TOOLS_SUBCOMMAND: &str = "__tools";

@@ -56,9 +56,13 @@ impl Git {
             worktree: root.to_owned(),
             sharing: format!("core.sharedRepository=0{:o}", own.mode() & 0o666 | 0o600),
         };
-        // With a ceiling, a `.git` that has gone does not send us to an enclosing repository.
-        let git = git.with("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root)).with("GIT_WORK_TREE", root);
-        Ok(git.with("GIT_NO_LAZY_FETCH", "1").with("GIT_NO_REPLACE_OBJECTS", "1"))
+        Ok(git.moved_to(root).with("GIT_NO_LAZY_FETCH", "1").with("GIT_NO_REPLACE_OBJECTS", "1"))
+    }
+
+    /// With a ceiling, a `.git` that has gone does not send us to an enclosing repository.
+    pub fn moved_to(&self, root: &Path) -> Self {
+        let git = self.with("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root)).with("GIT_WORK_TREE", root);
+        Self { worktree: root.to_owned(), ..git }
     }
 
     pub fn with(&self, name: &str, value: impl AsRef<OsStr>) -> Self {

@@ -2,7 +2,9 @@
 
 use std::fs;
 use std::io::{Error, Result};
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use crate::git::{Git, as_path, fields};
 use crate::{Restored, Snapshots, Toolchain, TreeId, at};
@@ -25,9 +27,55 @@ impl<'a> Source<'a> {
 
     /// Checks out the present commit, on no branch.
     pub fn add(&self, dir: &Path) -> Result<()> {
+        let head = self.head()?;
+        let args = ["worktree", "add", "--quiet", "--detach", "--force", "--force", "--no-checkout", text(dir)?, &head];
+        self.alone(&args)?;
+        self.git.moved_to(dir).run(&["reset", "--hard", "--quiet", "--no-recurse-submodules"], b"").map(drop)
+    }
+
+    /// Git fails on meeting a worktree that is half made or half removed.
+    fn alone(&self, args: &[&str]) -> Result<()> {
+        static LISTING: Mutex<()> = Mutex::new(());
+        let _alone = LISTING.lock();
+        self.git.run(args, b"").map(drop)
+    }
+
+    pub fn head(&self) -> Result<String> {
         let head = self.git.line(&["rev-parse", "--verify", "HEAD^{commit}"], b"");
-        let head = head.map_err(|_| Error::other("the repository has no commit yet"))?;
-        self.git.run(&["worktree", "add", "--quiet", "--detach", "--force", text(dir)?, &head], b"").map(drop)
+        head.map_err(|_| Error::other("the repository has no commit yet"))
+    }
+
+    /// The commit that a branch is at, if there is such a branch. A name that git would refuse is an error.
+    pub fn branch(&self, name: &str) -> Result<Option<String>> {
+        let full = format!("refs/heads/{name}");
+        if name.starts_with('-') || name == "HEAD" || self.git.run(&["check-ref-format", &full], b"").is_err() {
+            return Err(Error::other(format!("`{name}` cannot name a branch")));
+        }
+        Ok(self.git.line(&["rev-parse", "--verify", &full], b"").ok())
+    }
+
+    /// Commits these paths as they now are, on top of the present commit and on no branch. `identity` has the user's
+    /// own variables for git, such as `GIT_AUTHOR_NAME`.
+    pub fn commit<'v>(
+        &self,
+        paths: &[PathBuf],
+        message: &str,
+        identity: impl Iterator<Item = (&'v str, &'v str)>,
+    ) -> Result<String> {
+        let listed: Vec<_> = paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"]).collect();
+        self.git.run(&["read-tree", "HEAD"], b"")?;
+        self.git.run(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &listed.concat())?;
+        let tree = self.git.line(&["write-tree"], b"")?;
+        let git = identity.fold(self.git.clone(), |git, (name, value)| git.with(name, value));
+        git.line(&["commit-tree", "-p", "HEAD", &tree], message.as_bytes())
+    }
+
+    /// Fails if the branch exists and is elsewhere.
+    pub fn create_branch(&self, name: &str, commit: &str) -> Result<()> {
+        if self.branch(name)?.as_deref() == Some(commit) {
+            return Ok(());
+        }
+        self.git.run(&["update-ref", &format!("refs/heads/{name}"), commit, ""], b"").map(drop)
     }
 
     /// Copies the ignored files that match these pathspecs. A link is copied as a link.
@@ -51,7 +99,7 @@ impl<'a> Source<'a> {
 
     /// Git follows no link as it deletes.
     pub fn remove(&self, dir: &Path) -> Result<()> {
-        self.git.run(&["worktree", "remove", "--force", text(dir)?], b"").map(drop)
+        self.alone(&["worktree", "remove", "--force", text(dir)?])
     }
 }
 

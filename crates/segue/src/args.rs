@@ -1,5 +1,6 @@
 pub mod context;
 mod history;
+pub mod jobs;
 pub mod policy;
 mod run;
 
@@ -21,7 +22,9 @@ Start here:
   inbox     List what waits for you
   diff      Show what a thread changed in the files
   undo      Take back a turn: its files and its conversation
-  demo      See a turn, with no account
+  race      Give one task to several agents, and test what each did
+  land      Merge the winner, or a thread's worktree, into the checkout
+  demo      See a turn and a race, with no account
 
 Threads:
   show      Print a thread
@@ -34,6 +37,11 @@ Threads:
   fork      Branch a thread at any turn
   close     End a thread's session and hide it
   rm        Delete threads for good
+
+Jobs:
+  flow      Run a file of steps
+  batch     Run a prompt for each row of a file
+  jobs      List, show, resume, cancel and prune jobs
 
 Coming and going:
   adopt     Take over a session that began in an agent itself
@@ -81,6 +89,18 @@ pub struct Cli {
 pub enum Command {
     /// Run one turn on an agent
     Run(Box<Run>),
+    /// Give one task to several agents, each in a worktree, and test what each did
+    Race(Box<jobs::Race>),
+    /// Merge a race's winner, or a thread's worktree, into the checkout as it is now
+    ///
+    /// The merged files are checked first, a conflict changes nothing, and `segue undo` takes it back.
+    Land(jobs::Land),
+    /// Run a file of steps: prompts, commands, races, gates, fan-outs and loops
+    Flow(Box<jobs::Flow>),
+    /// Run a prompt for each row of a file, and print a result for each
+    Batch(Box<jobs::Batch>),
+    /// List, show, resume, cancel and prune jobs
+    Jobs(jobs::Jobs),
     /// List the threads, the latest first
     Threads {
         /// Include closed threads, and the agents' own sessions, which takes starting them
@@ -199,7 +219,7 @@ pub enum Command {
     Export(Export),
     /// Make a thread of a bundle, and print its id. The bundle is history only: nothing in it runs
     Import(Import),
-    /// See a turn, with no account: one scripted agent hits its limit, and another finishes
+    /// See Segue at work, with no account: a scripted agent hits its limit and another finishes, and then three race
     Demo,
     /// Print a thread
     Show {

@@ -13,6 +13,7 @@ pub mod history;
 mod inbox;
 pub mod input;
 mod install;
+mod jobs;
 mod listing;
 mod login;
 pub mod mcp;
@@ -20,6 +21,7 @@ mod memory;
 mod policy;
 mod projects;
 mod queue;
+mod report;
 pub mod run;
 mod save;
 pub mod threads;
@@ -39,6 +41,11 @@ pub async fn dispatch(command: Command) -> Result<u8> {
     let client = context::client;
     match command {
         Command::Run(args) => return run::run(client()?, *args).await,
+        Command::Race(args) => return jobs::race(client()?, *args).await,
+        Command::Land(args) => return jobs::land(client()?, args).await,
+        Command::Flow(args) => return jobs::flow(client()?, *args).await,
+        Command::Batch(args) => return jobs::batch(client()?, *args).await,
+        Command::Jobs(args) => return jobs::jobs(client()?, args).await,
         Command::Demo => return demo::demo().await,
         Command::Wait { thread, json } => return threads::wait(client()?, thread, json).await,
         Command::Watch { view, forever } => return threads::watch(client()?, view, forever).await,

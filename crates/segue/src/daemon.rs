@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use segue_client::Client;
 use segue_hub::Hub;
+use segue_jobs::Jobs;
 use segue_model::{Error, Home, Result};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -20,7 +21,7 @@ pub fn main(home: Home) -> Result<u8> {
     detach();
     crate::block_on(async move {
         let binary = context::binary()?;
-        let (hub, [listener, for_sessions]) = match open(&home, &binary.path).await {
+        let (jobs, [listener, for_sessions]) = match open(&home, &binary.path).await {
             Ok(opened) => opened,
             Err(error) => {
                 stdio::out(serde_json::json!({"error": error}).to_string())?;
@@ -29,9 +30,8 @@ pub fn main(home: Home) -> Result<u8> {
         };
         // The end of stdout tells the caller that the daemon listens.
         File::create("/dev/null").and_then(|null| Ok(rustix::stdio::dup2_stdout(null)?)).map_err(Error::internal)?;
-        segue_server::serve(hub.clone(), listener, for_sessions, binary.build).await;
-
-        hub.tidy();
+        segue_server::serve(jobs.clone(), listener, for_sessions, binary.build).await;
+        jobs.hub().tidy();
         Ok(0)
     })
 }
@@ -50,7 +50,7 @@ fn detach() {
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
 }
 
-async fn open(home: &Home, binary: &std::path::Path) -> Result<(Arc<Hub>, [UnixListener; 2])> {
+async fn open(home: &Home, binary: &std::path::Path) -> Result<(Arc<Jobs>, [UnixListener; 2])> {
     // With a handler, a file size limit fails the write instead of killing the daemon.
     drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw())));
     win_election(home).await?;
@@ -59,7 +59,7 @@ async fn open(home: &Home, binary: &std::path::Path) -> Result<(Arc<Hub>, [UnixL
         let _ = fs::remove_file(&link);
         std::os::unix::fs::symlink(binary, &link).map_err(|error| Error::file("create", &link, error))?;
     }
-    let hub = Hub::open(home.clone(), binary.to_owned())?;
+    let jobs = Jobs::open(Hub::open(home.clone(), binary.to_owned())?)?;
     for dir in [home.run_dir(), home.data_dir()] {
         fs::set_permissions(&dir, fs::Permissions::from_mode(0o700))
             .map_err(|error| Error::file("protect", &dir, error))?;
@@ -71,7 +71,7 @@ async fn open(home: &Home, binary: &std::path::Path) -> Result<(Arc<Hub>, [UnixL
             .and_then(|listener| fs::set_permissions(&socket, fs::Permissions::from_mode(0o600)).map(|()| listener));
         private.map_err(|error| Error::file("listen on", &socket, error))
     };
-    Ok((hub, [listen(home.socket())?, listen(home.session_socket())?]))
+    Ok((jobs, [listen(home.socket())?, listen(home.session_socket())?]))
 }
 
 /// Takes the lock that only one daemon can hold, and keeps it until the process ends.

@@ -1,6 +1,7 @@
 //! Following one thread's events into a view, with asks answered on the terminal and Ctrl-C attended to.
 
 use std::future::pending;
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -51,19 +52,36 @@ impl Followed {
 }
 
 pub struct Interrupts {
-    signal: Signal,
+    signals: Vec<Signal>,
     /// One came while something else was being awaited.
     held: bool,
 }
 
 impl Interrupts {
     pub fn catch() -> Result<Self> {
-        Ok(Self { signal: signal(SignalKind::interrupt()).map_err(Error::internal)?, held: false })
+        Ok(Self { signals: vec![signal(SignalKind::interrupt()).map_err(Error::internal)?], held: false })
+    }
+
+    /// CI ends a step with SIGTERM, and then the work is to end too.
+    pub fn or_termination(mut self, wanted: bool) -> Result<Self> {
+        self.signals.extend(wanted.then(|| signal(SignalKind::terminate())).transpose().map_err(Error::internal)?);
+        Ok(self)
+    }
+
+    async fn receive(&mut self) {
+        let any = |context: &mut std::task::Context| {
+            if self.signals.iter_mut().any(|signal| signal.poll_recv(context).is_ready()) {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        };
+        std::future::poll_fn(any).await;
     }
 
     async fn next(&mut self) {
         if !std::mem::take(&mut self.held) {
-            self.signal.recv().await;
+            self.receive().await;
         }
     }
 
@@ -73,7 +91,7 @@ impl Interrupts {
         loop {
             tokio::select! {
                 result = &mut call => return Some(result),
-                _ = self.signal.recv() => if std::mem::replace(&mut self.held, true) { return None },
+                () = self.receive() => if std::mem::replace(&mut self.held, true) { return None },
             }
         }
     }
@@ -160,7 +178,9 @@ impl Follow {
                 continue;
             }
             let event = || serde_json::from_slice::<Record>(line).map(|record| record.event);
-            if let Some(prompter) = self.prompter.as_mut().filter(|_| header.kind.starts_with("ask_")) {
+            if let Some(prompter) =
+                self.prompter.as_mut().filter(|_| header.kind.starts_with("ask_") || header.kind == "task_update")
+            {
                 prompter.note(event()?);
             }
             if let Some(view) = &mut self.view {

@@ -1,6 +1,6 @@
 //! Asks put to the person at the terminal, even when stdin and stdout are pipes.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::fs::File;
 use std::io::{BufRead, BufReader, IsTerminal, Write};
 use std::os::fd::AsFd;
@@ -15,6 +15,8 @@ use crate::view::{self, Paint};
 pub struct Prompter {
     terminal: File,
     asks: VecDeque<Ask>,
+    /// The ask that each of a job's tasks waits on.
+    of_tasks: HashMap<String, String>,
     /// The first of `asks` is on the screen, and waits for a line.
     shown: bool,
     reading: Option<JoinHandle<Option<String>>>,
@@ -31,6 +33,7 @@ impl Prompter {
         Some(Self {
             terminal,
             asks: VecDeque::new(),
+            of_tasks: HashMap::new(),
             shown: false,
             reading: None,
             closed: false,
@@ -54,15 +57,25 @@ impl Prompter {
     pub fn note(&mut self, event: Event) {
         match event {
             Event::AskOpened { ask } => self.asks.push_back(*ask),
-            Event::AskClosed { id, .. } => {
-                if self.shown && self.asks.front().is_some_and(|ask| ask.id == id) {
-                    self.shown = false;
-                    self.write("\n");
+            Event::AskClosed { id, .. } => self.forget(&id),
+            Event::TaskUpdate { task } if self.of_tasks.get(&task.key) != task.ask.as_ref().map(|ask| &ask.id) => {
+                self.of_tasks.remove(&task.key).into_iter().for_each(|id| self.forget(&id));
+                let Some(ask) = task.ask else { return };
+                self.of_tasks.insert(task.key, ask.id.clone());
+                if self.asks.iter().all(|known| known.id != ask.id) {
+                    self.asks.push_back(Ask { title: format!("{}: {}", task.label, ask.title), ..*ask });
                 }
-                self.asks.retain(|ask| ask.id != id);
             }
             _ => {}
         }
+    }
+
+    fn forget(&mut self, id: &str) {
+        if self.shown && self.asks.front().is_some_and(|ask| ask.id == id) {
+            self.shown = false;
+            self.write("\n");
+        }
+        self.asks.retain(|ask| ask.id != id);
     }
 
     pub fn show_next(&mut self) {

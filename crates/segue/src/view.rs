@@ -1,7 +1,9 @@
 //! How things look. Nothing that an agent wrote gets out of here without having been made inert.
 
+mod board;
 mod cards;
 pub mod changes;
+pub mod jobs;
 mod markdown;
 pub mod matrix;
 mod paint;
@@ -44,6 +46,7 @@ enum Form {
     Json { unwritten: Vec<u8>, terminal: bool },
     Quiet { unwritten: String, mid_line: bool },
     Text(Box<Transcript>),
+    Job(Box<board::Board>),
 }
 
 impl View {
@@ -56,6 +59,10 @@ impl View {
             Format::Text => Form::Text(Transcript::new(purpose).into()),
         };
         Self { purpose, fold: Fold::default(), form }
+    }
+
+    pub fn of_job(kind: segue_model::JobKind) -> Self {
+        Self { purpose: Purpose::Watch, fold: Fold::default(), form: Form::Job(board::Board::new(kind).into()) }
     }
 
     /// Shows one line of the log. `asked_here` says that asks are put to the user in another way.
@@ -73,14 +80,16 @@ impl View {
             Form::Quiet { .. } => {
                 matches!(kind, "agent_message_chunk" | "agent_message" | "note" | "switched" | "turn_ended")
             }
-            Form::Text(_) => true,
+            Form::Text(_) | Form::Job(_) => true,
         };
         // An update that is malformed has nothing to show.
         let Some(record) = matters.then(|| serde_json::from_slice::<Record>(line).ok()).flatten() else {
             return Ok(());
         };
-        if let Form::Text(transcript) = &mut self.form {
-            transcript.note(&record);
+        match &mut self.form {
+            Form::Text(transcript) => transcript.note(&record),
+            Form::Job(board) => return board.note(record.time, record.event),
+            _ => {}
         }
         self.fold.apply(record).into_iter().try_for_each(|entry| self.entry(entry, asked_here))
     }
@@ -117,6 +126,7 @@ impl View {
             Form::Json { unwritten, .. } => stdio::out(unwritten.drain(..)),
             Form::Quiet { unwritten, .. } => stdio::out(std::mem::take(unwritten)),
             Form::Text(transcript) => transcript.flush(),
+            Form::Job(_) => Ok(()),
         }
     }
 
@@ -136,12 +146,14 @@ impl View {
     }
 
     pub fn is_animated(&self) -> bool {
-        matches!(&self.form, Form::Text(transcript) if transcript.is_animated())
+        matches!(self.form, Form::Text(_) | Form::Job(_)) && is_capable(std::io::stderr())
     }
 
     pub fn animate(&mut self) {
-        if let Form::Text(transcript) = &mut self.form {
-            transcript.animate(self.fold.running());
+        match &mut self.form {
+            Form::Text(transcript) => transcript.animate(self.fold.running()),
+            Form::Job(board) => board.animate(),
+            _ => {}
         }
     }
 
@@ -153,8 +165,10 @@ impl View {
 
     /// Takes the status line off the screen.
     pub fn clear(&mut self) {
-        if let Form::Text(transcript) = &mut self.form {
-            transcript.clear();
+        match &mut self.form {
+            Form::Text(transcript) => transcript.clear(),
+            Form::Job(board) => board.clear(),
+            _ => {}
         }
     }
 }

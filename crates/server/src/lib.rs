@@ -9,7 +9,7 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
-use segue_hub::Hub;
+use segue_jobs::Jobs;
 use segue_model::Build;
 use tokio::net::UnixListener;
 use tokio::sync::watch;
@@ -23,8 +23,8 @@ const LINGER: Duration = Duration::from_secs(5);
 const FAREWELL: Duration = Duration::from_millis(100);
 
 /// `for_sessions` is what sandboxes can reach. Serves until the daemon is told to leave, or has had no client and no live thread for a while.
-pub async fn serve(hub: Arc<Hub>, listener: UnixListener, for_sessions: UnixListener, build: Build) {
-    let service = TowerToHyperService::new(routes::router(hub.clone(), build));
+pub async fn serve(jobs: Arc<Jobs>, listener: UnixListener, for_sessions: UnixListener, build: Build) {
+    let (hub, service) = (jobs.hub(), TowerToHyperService::new(routes::router(jobs.clone(), build)));
     let (closing, mut connections) = (watch::Sender::new(false), JoinSet::new());
     let mut check = std::pin::pin!(sleep(LINGER));
     loop {

@@ -12,6 +12,7 @@ use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use bytes::Bytes;
 use segue_hub::{Follower, Hub, Peer};
+use segue_jobs::Jobs;
 use segue_model::{
     Build, DaemonStatus, Error, ErrorKind, EventQuery, MAX_PROMPT_BYTES, Result, SearchQuery, ThreadQuery, ThreadRef,
 };
@@ -23,11 +24,19 @@ use serde_json::json;
 const MAX_BODY_BYTES: usize = MAX_PROMPT_BYTES + (4 << 20);
 
 type Hubbed = State<Arc<Hub>>;
+type Jobbed = State<Arc<Jobs>>;
 type Called = Extension<Peer>;
 
-pub fn router(hub: Arc<Hub>, build: Build) -> Router {
-    let version = build.version.clone();
+pub fn router(jobs: Arc<Jobs>, build: Build) -> Router {
+    let (hub, version) = (jobs.hub().clone(), build.version.clone());
     Router::new()
+        .route("/api/jobs", get(async |State(jobs): Jobbed, Query::<ThreadQuery>(query)| reply(jobs.list(&query))))
+        .route("/api/jobs/{job}", get(async |State(jobs): Jobbed, Path::<String>(job)| reply(jobs.info(&job))))
+        .route(
+            "/api/standings",
+            get(async |State(jobs): Jobbed, Query::<Caller>(caller)| reply(jobs.standings(&caller.cwd))),
+        )
+        .with_state(jobs.clone())
         .route("/api/threads", get(async |State(hub): Hubbed, Query::<ThreadQuery>(query)| reply(hub.threads(&query))))
         .route("/api/projects", get(async |State(hub): Hubbed| reply(hub.projects())))
         .route(
@@ -49,7 +58,7 @@ pub fn router(hub: Arc<Hub>, build: Build) -> Router {
         )
         .route_layer(middleware::from_fn(refuse_sandboxes))
         // These see for themselves who is calling.
-        .route("/api/commands", post(command))
+        .route("/api/commands", post(command).with_state(jobs))
         .route("/api/search", get(search))
         .route("/api/events", get(events))
         .route("/api/thread", get(thread))
@@ -113,12 +122,12 @@ async fn turn(State(hub): Hubbed, Extension(peer): Called, Path((thread, turn)):
     reply(peer.may_read(Some(&thread)).and_then(|()| hub.turn(&thread, turn)))
 }
 
-async fn command(State(hub): Hubbed, Extension(peer): Called, body: Body) -> Response {
+async fn command(State(jobs): Jobbed, Extension(peer): Called, body: Body) -> Response {
     let execute = async move {
         let too_large =
             |_| Error::usage(format!("the request is cut off, or over the limit of {} MiB", MAX_BODY_BYTES >> 20));
         let request = serde_json::from_slice(&axum::body::to_bytes(body, MAX_BODY_BYTES).await.map_err(too_large)?);
-        hub.execute(request.map_err(|error| Error::usage(format!("the command is malformed: {error}")))?, &peer).await
+        jobs.execute(request.map_err(|error| Error::usage(format!("the command is malformed: {error}")))?, &peer).await
     };
     // In a task of its own, a command is finished even if its client hangs up.
     match tokio::spawn(execute).await.unwrap_or_else(|error| Err(Error::internal(error))) {

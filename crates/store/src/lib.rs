@@ -2,6 +2,7 @@
 
 mod blobs;
 mod feed;
+mod jobs;
 mod ledger;
 mod lines;
 mod schema;

@@ -23,11 +23,12 @@ pub const MIGRATIONS: &[&str] = &["
     -- Views, which can be rebuilt from `events`. `touched` is the `seq` of the thread's latest prompt.
     CREATE TABLE threads (
         id TEXT PRIMARY KEY, project TEXT NOT NULL, name TEXT, cwd TEXT NOT NULL, closed INTEGER NOT NULL,
-        touched INTEGER NOT NULL, info TEXT NOT NULL
+        touched INTEGER NOT NULL, info TEXT NOT NULL, job TEXT
     ) STRICT;
     CREATE UNIQUE INDEX threads_by_name ON threads (project, name);
-    CREATE INDEX threads_by_cwd ON threads (cwd, touched);
-    CREATE INDEX threads_by_age ON threads (touched);
+    CREATE INDEX threads_by_cwd ON threads (cwd, touched) WHERE job IS NULL;
+    CREATE INDEX threads_by_age ON threads (touched) WHERE job IS NULL;
+    CREATE INDEX threads_by_job ON threads (job) WHERE job IS NOT NULL;
     CREATE TABLE turns (
         thread TEXT NOT NULL, turn INTEGER NOT NULL, first INTEGER NOT NULL, last INTEGER, edited INTEGER,
         ran INTEGER NOT NULL DEFAULT 0, snapshot TEXT, spared INTEGER NOT NULL DEFAULT 0,
@@ -69,6 +70,20 @@ pub const MIGRATIONS: &[&str] = &["
     CREATE INDEX spend_by_time ON spend (ended);
     CREATE TABLE proposals (id TEXT PRIMARY KEY, info TEXT NOT NULL) STRICT;
     CREATE TABLE caught_up (project TEXT PRIMARY KEY, time INTEGER NOT NULL) STRICT;
+
+    -- In the first three, `thread` is a job. `plan` is a `seq`.
+    CREATE TABLE jobs (thread TEXT PRIMARY KEY, plan INTEGER NOT NULL, running INTEGER NOT NULL) STRICT;
+    CREATE TABLE memos (thread TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (thread, key)) STRICT;
+    CREATE TABLE tasks (
+        thread TEXT, key TEXT, counted INTEGER NOT NULL, done INTEGER, cost INTEGER, tokens INTEGER, info TEXT NOT NULL,
+        PRIMARY KEY (thread, key)
+    ) STRICT;
+    CREATE TABLE entries (
+        project TEXT, agent TEXT, race TEXT, won INTEGER NOT NULL, PRIMARY KEY (project, agent, race)
+    ) STRICT, WITHOUT ROWID;
+    CREATE TABLE delegations (
+        origin TEXT, origin_turn INTEGER, thread TEXT, turn INTEGER, PRIMARY KEY (origin, origin_turn, thread, turn)
+    ) STRICT, WITHOUT ROWID;
 
     CREATE TABLE trust (file TEXT PRIMARY KEY, digest TEXT) STRICT;
 "];

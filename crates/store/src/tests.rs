@@ -34,7 +34,7 @@ fn views_are_a_fold_of_the_log() {
             &store,
             id,
             None,
-            [Event::ThreadCreated { name: Some(id.into()), project: "/p".into(), settings: settings() }],
+            [Event::ThreadCreated { name: Some(id.into()), project: "/p".into(), settings: settings(), job: None }],
         );
         commit(&store, id, Some(1), [prompt(), Event::TurnStarted { settings: settings() }]);
     }

@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 
 use crate::{Attempt, PAGE_BYTES, Store, execute, lines, seq, text, texts};
 
-const PER_THREAD: [&str; 8] = ["asked", "unseen", "turns", "stories", "asks", "sessions", "unindexed", "passages"];
+const PER_THREAD: [&str; 11] =
+    ["jobs", "memos", "tasks", "asked", "unseen", "turns", "stories", "asks", "sessions", "unindexed", "passages"];
 
 /// Applies one commit's events, reading and writing the thread's row once at most.
 pub struct Folding<'a> {
@@ -42,7 +43,9 @@ impl<'a> Folding<'a> {
         if let Event::Continued { ending, .. } | Event::TurnEnded(ending) = event {
             crate::ledger::end_leg(db, stream, turn, time, ending)?;
         }
-        if let Event::Continued { settings, .. } | Event::TurnStarted { settings } = event {
+        if let Event::Continued { settings, .. } | Event::TurnStarted { settings } = event
+            && !settings.agent.is_empty()
+        {
             let sql = "INSERT INTO spend (thread, turn, project, agent, started) VALUES (?, ?, ?, ?, ?)";
             execute(
                 db,
@@ -50,6 +53,7 @@ impl<'a> Folding<'a> {
                 params![stream, turn, self.thread()?.project.to_string_lossy(), settings.agent, time as i64],
             )?;
         }
+        crate::jobs::fold(db, stream, seq, turn, event)?;
         match event {
             Event::MemoryProposed { proposal } => {
                 execute(
@@ -105,7 +109,8 @@ impl<'a> Folding<'a> {
             Event::TurnEnded(ending) => {
                 set_of_turn(if ending.misuse && ending.unheard { "last = ?, ran = 0" } else { "last = ?" }, &seq)?;
                 if let Some(turn) = turn.filter(|_| ending.unseen) {
-                    let ThreadInfo { title, working, .. } = self.thread()?.clone();
+                    let ThreadInfo { title, working, kind, .. } = self.thread()?.clone();
+                    let working = kind.map(|kind| kind.to_string()).or(working);
                     let (id, thread, agent) = (format!("{stream}:{turn}"), stream.into(), working.unwrap_or_default());
                     let row = UnseenTurn {
                         id,
@@ -129,8 +134,17 @@ impl<'a> Folding<'a> {
             })?,
             Event::ThreadClosed => execute(db, "DELETE FROM unseen WHERE thread = ?", [stream])?,
             Event::AskOpened { ask } => {
-                let agent = self.thread()?.working.clone().unwrap_or_default();
-                let row = serde_json::to_string(&OpenAsk { ask: (**ask).clone(), thread: stream.into(), agent, time })?;
+                let ThreadInfo { working, kind, job, .. } = self.thread()?.clone();
+                let (agent, job) =
+                    kind.map_or((working.unwrap_or_default(), job), |kind| (kind.to_string(), Some(stream.into())));
+                let row = serde_json::to_string(&OpenAsk {
+                    ask: (**ask).clone(),
+                    thread: stream.into(),
+                    agent,
+                    job,
+                    more: 0,
+                    time,
+                })?;
                 execute(db, "INSERT OR REPLACE INTO asks VALUES (?, ?, ?)", [&ask.id, stream, &row])?;
                 execute(db, "INSERT INTO asked VALUES (?, ?, ?, NULL)", params![seq, stream, ask.id])?;
             }
@@ -186,9 +200,9 @@ impl<'a> Folding<'a> {
         let (project, cwd) = (thread.project.to_string_lossy(), cwd.to_string_lossy());
         execute(
             self.db,
-            "INSERT INTO threads VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+            "INSERT INTO threads VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
              ON CONFLICT (id) DO UPDATE SET cwd = ?4, closed = ?5, touched = ?6, info = ?7",
-            params![id, project, thread.name, cwd, thread.closed, touched, info],
+            params![id, project, thread.name, cwd, thread.closed, touched, info, thread.job],
         )
     }
 }
@@ -226,14 +240,22 @@ impl Store {
         self.with(|inner| one(&inner.db, sql, [&project.to_string_lossy(), name]))
     }
 
-    pub fn latest_thread_in(&self, cwd: &Path) -> Result<Option<ThreadInfo>> {
-        let sql = "SELECT info FROM threads WHERE cwd = ? AND NOT closed ORDER BY touched DESC LIMIT 1";
-        self.with(|inner| one(&inner.db, sql, [cwd.to_string_lossy()]))
+    /// Never a job's task.
+    pub fn latest_thread_in(&self, cwd: &Path, or_job: bool) -> Result<Option<ThreadInfo>> {
+        let sql = "SELECT info FROM threads WHERE cwd = ? AND job IS NULL AND NOT closed
+                   AND (? OR id NOT IN (SELECT thread FROM jobs)) ORDER BY touched DESC LIMIT 1";
+        self.with(|inner| one(&inner.db, sql, params![cwd.to_string_lossy(), or_job]))
     }
 
-    /// The most recently prompted come first.
+    /// The agent of the thread that was prompted last.
+    pub fn last_agent(&self) -> Result<Option<String>> {
+        let sql = "SELECT info ->> 'agent' AS agent FROM threads WHERE job IS NULL AND agent != '' ORDER BY touched DESC LIMIT 1";
+        self.with(|inner| text(&inner.db, sql, []))
+    }
+
+    /// The most recently prompted come first. A job stands for its tasks.
     pub fn threads(&self, filter: &ThreadFilter) -> Result<Vec<ThreadInfo>> {
-        let sql = "SELECT info FROM threads WHERE (?1 IS NULL OR project = ?1) AND (?2 OR NOT closed)
+        let sql = "SELECT info FROM threads WHERE job IS NULL AND (?1 IS NULL OR project = ?1) AND (?2 OR NOT closed)
                    ORDER BY touched DESC LIMIT ?3";
         let (project, limit) = (filter.project.map(Path::to_string_lossy), filter.limit.map_or(-1, i64::from));
         self.with(|inner| all(&inner.db, sql, params![project, filter.closed, limit]))
@@ -270,7 +292,7 @@ impl Store {
 
     /// The latest short prompts in a directory that are text alone, the latest first. None is from a bundle.
     pub fn typed_prompts(&self, cwd: &Path) -> Result<Vec<String>> {
-        let sql = "WITH recent AS (SELECT id, info FROM threads WHERE cwd = ? ORDER BY touched DESC LIMIT 100)
+        let sql = "WITH recent AS (SELECT id, info FROM threads WHERE cwd = ? AND job IS NULL ORDER BY touched DESC LIMIT 100)
                    SELECT json ->> '$.content[0].text' AS text FROM recent JOIN turns ON thread = id JOIN events ON seq = first
                    WHERE info ->> '$.origin.kind' IS NOT 'bundle' AND octet_length(json) < 16384
                    AND json_array_length(json, '$.content') = 1 AND text IS NOT NULL ORDER BY seq DESC LIMIT 200";
@@ -353,9 +375,19 @@ impl Store {
             inner.transact(|inner| {
                 // What removed threads spent still counts, and is nowhere else.
                 inner.db.execute_batch("DELETE FROM spend WHERE thread IN (SELECT stream FROM events)")?;
-                for view in ["threads", "agents", "models", "trust", "limits", "proposals", "caught_up"]
-                    .into_iter()
-                    .chain(PER_THREAD)
+                for view in [
+                    "threads",
+                    "agents",
+                    "models",
+                    "trust",
+                    "limits",
+                    "proposals",
+                    "caught_up",
+                    "entries",
+                    "delegations",
+                ]
+                .into_iter()
+                .chain(PER_THREAD)
                 {
                     inner.db.execute_batch(&format!("DELETE FROM {view}"))?;
                 }

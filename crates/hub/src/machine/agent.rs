@@ -125,7 +125,7 @@ impl Machine {
         else {
             return;
         };
-        let (Ok((config, _)), Some(env)) = (self.hub.config_in(&settings.root), self.envs.get(&process.env)) else {
+        let (Ok((config, _)), Some(env)) = (self.hub.config_for(settings), self.envs.get(&process.env)) else {
             return;
         };
         let agent = self.hub.with_catalog(&config, env, &settings.cwd, |catalog| catalog.get(&settings.agent));

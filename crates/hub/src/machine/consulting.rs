@@ -1,6 +1,6 @@
 //! Requests that come from an agent's processes through the API, rather than over ACP.
 
-use segue_model::{Ask, Consulted, Environment, Error, Result};
+use segue_model::{Ask, Consulted, Environment, Error, OnAsk, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Machine;
@@ -27,6 +27,11 @@ impl Machine {
         let opened = || Some(self.state.agent.as_ref()?.asks.last()?.ask.id.clone());
         let waiting = || opened().map(|ask| Consulting::Waiting { ask, after: self.hub.store.last_seq() });
         self.consulted.clone().map(Consulting::Decided).or_else(waiting).ok_or_else(agent_is_gone)
+    }
+
+    pub fn caller(&self) -> Result<(&Environment, OnAsk)> {
+        let caller = self.state.turn.as_ref().and_then(|turn| Some((self.envs.get(&turn.job.env)?, turn.job.on_ask)));
+        caller.ok_or_else(|| Error::usage("only a turn that is running can delegate"))
     }
 
     pub fn environment(&self) -> Result<&Environment> {

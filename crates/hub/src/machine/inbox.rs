@@ -1,9 +1,5 @@
 //! An ask while it waits: announcing it, and the answer of a person, of a rule that came later, or of the clock.
 
-use std::process::Stdio;
-use std::time::Duration;
-
-use segue_config::Notify;
 use segue_model::{
     Actor, Answer, Ask, AskOption, Effect, Error, Event, Millis, OptionKind, Result, Rule, Scope, format_duration, head,
 };
@@ -14,18 +10,22 @@ use super::judging::SUBJECT_BYTES;
 use crate::state::{Deed, Pending};
 use crate::{queries, random_id};
 
-const ASK_ID_LENGTH: usize = 7;
+pub const ASK_ID_LENGTH: usize = 7;
 const MAX_THREAD_RULES: usize = 200;
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
 /// Someone who is following the thread gets this long to answer before they are told.
 const WATCHER_GRACE: Millis = 15_000;
-const ANNOUNCER_PATIENCE: Duration = Duration::from_secs(600);
 
 impl Machine {
     pub(super) fn open_ask(&mut self, mut pending: Pending, window: Option<Millis>) {
         let timeout =
             self.rulebook().and_then(|book| book.asks.timeout).filter(|timeout| timeout.0 > 0 && window.is_none());
-        let grace = if self.hub.store.is_followed(&self.thread.id) && window.is_none() { WATCHER_GRACE } else { 0 };
+        let grace =
+            if self.hub.store.is_followed(self.thread.job.as_ref().unwrap_or(&self.thread.id)) && window.is_none() {
+                WATCHER_GRACE
+            } else {
+                0
+            };
         pending.ask.id = random_id(ASK_ID_LENGTH);
         (pending.ask.allows_at, pending.ask.rejects_at) =
             (window.map(|window| self.now + window), timeout.map(|timeout| self.now + timeout.0));
@@ -143,57 +143,20 @@ impl Machine {
         }
     }
 
-    /// Tells the user of asks that are waiting, in the caller's environment. The text never passes through a shell.
     pub(super) fn announce(&mut self) {
         for ask in std::mem::take(&mut self.announced) {
-            let notify = self.rulebook().and_then(|book| book.asks.notify.clone()).unwrap_or(Notify::Desktop(true));
+            let notify = self.rulebook().and_then(|book| book.asks.notify.clone());
             let Some((agent, env)) =
                 self.state.agent.as_ref().and_then(|agent| Some((agent, self.envs.get(&agent.process.env)?)))
             else {
                 return;
             };
-            let (title, subject) =
-                (format!("{} is waiting", agent.settings.agent), head(ask.subject(), SUBJECT_BYTES).replace('\0', ""));
-            let words = match notify {
-                Notify::Desktop(false) => return,
-                Notify::Desktop(true) => desktop_command(&title, &subject),
-                Notify::Line(line) => vec!["/bin/sh".into(), "-c".into(), line],
-                Notify::Command(words) => words,
-            };
-            // An agent's directory may be on its PATH, and a sandbox must not get to choose what runs outside it.
-            let is_beyond_reach = |program: &std::path::PathBuf| {
-                segue_policy::within(&agent.roots(), program).is_none() || words[0].contains('/')
-            };
-            let found = words.first().and_then(|program| {
-                which::which_in_all(program, env.get("PATH"), &agent.settings.root).ok()?.find(is_beyond_reach)
-            });
-            let Some(program) = found else { return };
-            let mut command = tokio::process::Command::new(program);
-            command.args(&words[1..]).current_dir(&agent.settings.root).env_clear().envs(&env.0).kill_on_drop(true);
-            command.env_remove(segue_model::Environment::SOCKET).env_remove(segue_model::Environment::MCP_SERVERS);
-            command
-                .env("SEGUE_ASK", &ask.id)
-                .env("SEGUE_THREAD", &self.thread.id)
-                .env("SEGUE_AGENT", &agent.settings.agent)
-                .env("SEGUE_SUBJECT", subject);
-            if let Ok(mut child) = command.stdin(Stdio::null()).stdout(Stdio::null()).spawn() {
-                tokio::spawn(async move { tokio::time::timeout(ANNOUNCER_PATIENCE, child.wait()).await });
-            }
+            crate::announcing::announce(&ask, &self.thread.id, &agent.settings, notify, env);
         }
     }
 }
 
-fn desktop_command(title: &str, text: &str) -> Vec<String> {
-    let markup_free = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('\\', "\\\\");
-    let script = "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run";
-    let words: &[&str] = match cfg!(target_os = "macos") {
-        true => &["osascript", "-e", script, title, text],
-        false => &["notify-send", "--app-name=Segue", "--", title, &markup_free],
-    };
-    words.iter().map(|word| word.to_string()).collect()
-}
-
-fn choose(ask: &Ask, answer: &Answer) -> Result<Option<AskOption>> {
+pub fn choose(ask: &Ask, answer: &Answer) -> Result<Option<AskOption>> {
     let unclear = |why: String| {
         let options: Vec<_> =
             ask.options.iter().zip(1..).map(|(option, number)| format!("{number} ({})", option.name)).collect();

@@ -41,7 +41,7 @@ impl Machine {
                 asks: config.asks,
                 edition,
             };
-            self.rulebook = Some(match self.hub.config_in(&settings.root) {
+            self.rulebook = Some(match self.hub.config_for(settings) {
                 Ok((config, _)) => make(config),
                 Err(error) => {
                     let last = self.rulebook.take().unwrap_or_else(|| make(Config::default()));

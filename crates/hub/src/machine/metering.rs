@@ -30,6 +30,14 @@ impl Machine {
                 "The work so far is kept. Go on with: segue run -c --budget MORE PROMPT",
             ));
         }
+        let (origin, shared) = match &turn.job.settings.parent {
+            Some(parent) => ((&*parent.origin.0, parent.origin.1), parent.budget),
+            None => ((&*self.thread.id, turn.job.turn), own),
+        };
+        let kin = (!shared.is_none()).then(|| self.hub.spent_by_kin(origin, &self.thread.id).ok()).flatten();
+        if let Some(spent) = kin.and_then(|kin| shared.exceeded_by(kin + leg)) {
+            return Some(ending(spent, "the shared", shared, "A turn shares its budget with all that it delegates."));
+        }
         let today = (!daily.is_none()).then(|| self.hub.store.spent_today(self.now).ok())??;
         Some(ending(
             daily.exceeded_by(today + leg + self.spent_by_others())?,

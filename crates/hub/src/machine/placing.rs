@@ -91,7 +91,7 @@ impl Machine {
 
     fn place(&mut self, order: &mut Order) -> Result<bool> {
         let (settings, caller) = (&order.settings, &order.caller);
-        let (config, _) = self.hub.config_in(&settings.root)?;
+        let (config, _) = self.hub.config_for(settings)?;
         let mut agent =
             self.hub.with_catalog(&config, caller, &settings.cwd, |catalog| catalog.installed(&settings.agent))?;
         // Only now may it be known that a custom command is an agent that never asks.
@@ -125,7 +125,13 @@ impl Machine {
                     .note(Topic::Policy, format!("{} turns out never to ask, so it runs in a sandbox.", agent.name));
             }
             caveats.extend(crate::sandbox::check()?.map(String::from));
-            agent.confine(bounds.insert(self.hub.bounds(&self.thread.id, &agent, settings, &config, &mut env)?));
+            agent.confine(bounds.insert(self.hub.bounds(
+                &self.thread.id,
+                agent.state(&env),
+                settings,
+                &config,
+                &mut env,
+            )?));
         }
         if order.has_fallback {
             agent.shorten_retries(&mut env);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use segue_config::Limits;
 use segue_model::{
     Accepted, Actor, Cancelled, Ending, Environment, Error, Event, LONGEST_DURATION, Outcome, Prompt, QueueChange,
-    QueuedPrompt, Result, Settings, Topic,
+    QueuedPrompt, Result, Settings, Topic, Work,
 };
 
 use serde_json::{Value, json};
@@ -65,6 +65,8 @@ impl Machine {
             wait_for_reset,
             on_ask,
             detached,
+            keeps_stdout: prompt.inner.assignment.as_ref().is_some_and(|task| task.work == Work::Command),
+            is_task: prompt.inner.assignment.is_some(),
             timeout,
             env,
             meta,
@@ -116,8 +118,10 @@ impl Machine {
         let jobs = self.state.turn.iter_mut().map(|turn| &mut turn.job).chain(&mut self.state.queue);
         let stranded: Vec<_> = jobs.filter(|job| !self.envs.contains_key(&job.env)).collect();
         for job in stranded {
-            job.env = segue_agents::fingerprint(env);
-            self.envs.insert(job.env, env.clone());
+            let mut env = env.clone();
+            job.settings.worktree.iter().for_each(|worktree| crate::worktrees::describe(worktree, &mut env));
+            job.env = segue_agents::fingerprint(&env);
+            self.envs.insert(job.env, env);
         }
     }
 

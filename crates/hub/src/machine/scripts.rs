@@ -1,30 +1,80 @@
 //! Commands that Segue runs for a turn, each under a keeper: a worktree's setup before it, and its check after.
 
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
 use segue_keeper::{Exit, Report};
-use segue_model::{Actor, Ending, Event, Outcome, Ran, Result, tail};
+use segue_model::{Actor, Ending, Error, Event, MAX_OUTPUT_BYTES, Outcome, Ran, Result, tail};
+use segue_sandbox::Bounds;
 use serde_json::json;
 
 use super::Machine;
 use crate::links::new_keeper_id;
-use crate::state::{Leaving, Outbox, Process, Script};
+use crate::state::{EnvKey, Leaving, Outbox, Process, Script};
 
 const OUTPUT_BYTES: usize = 8 << 10;
 const DETAIL_LINES: usize = 15;
 
+/// One byte more than the limit. A sandbox may have put a link or a pipe in the file's place.
+fn read_start(file: &Path) -> std::io::Result<Vec<u8>> {
+    use rustix::fs::{Mode, OFlags};
+    let file =
+        rustix::fs::open(file, OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?;
+    let mut bytes = vec![];
+    std::fs::File::from(file).take(MAX_OUTPUT_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+}
+
 impl Machine {
-    fn start_script(&mut self, line: String, proves: Option<Ending>) {
+    /// `confined` has the bounds, and the environment that goes with them.
+    fn start_script(&mut self, line: String, proves: Option<Ending>, confined: Option<(Bounds, EnvKey)>) {
+        let stdout = self.stdout_file().filter(|_| proves.is_some());
         let Some(turn) = &mut self.state.turn else { return };
-        let command = vec!["/bin/sh".into(), "-c".into(), line.clone()];
-        let (settings, agent) = (&turn.job.settings, self.state.agent.as_ref().filter(|_| proves.is_some()));
-        // A check runs what the agent wrote, so it is confined as the agent is.
-        let confined = agent
-            .and_then(|agent| Some((agent.bounds.as_ref()?.around(&self.hub.binary(), &command), agent.process.env)));
+        let mut command = vec!["/bin/sh".into(), "-c".into(), line.clone()];
+        if let Some(file) = stdout {
+            command.insert(2, r#"exec /bin/sh -c "$0" >"$1""#.into());
+            command.push(file.to_string_lossy().into_owned());
+        }
+        let confined = confined.map(|(bounds, env)| (bounds.around(&self.hub.binary(), &command), env));
         let (command, env) = confined.unwrap_or((command, turn.job.env));
-        let cwd = if proves.is_some() { &settings.cwd } else { &settings.root }.clone();
+        let cwd = if proves.is_some() { &turn.job.settings.cwd } else { &turn.job.settings.root }.clone();
         let process = Process { keeper: new_keeper_id(), command, cwd, env, offset: 0 };
         self.drafts.push(Actor::Segue, Event::ScriptStarted { command: line.clone(), setup: proves.is_none() });
         turn.script =
             Some(Script { process, line, started: self.now, output: vec![], exit: None, proves: proves.map(Box::new) });
+    }
+
+    /// Where a command's stdout goes if it is to be kept whole. A sandbox can write there.
+    fn stdout_file(&self) -> Option<PathBuf> {
+        let turn = self.state.turn.as_ref().filter(|turn| turn.job.keeps_stdout)?;
+        Some(self.hub.thread_dir(&self.thread.id).join(format!("tmp/stdout-{}", turn.job.turn)))
+    }
+
+    /// Starts the check of a turn that has no agent, and tells whether it is such a turn.
+    pub(super) fn check_alone(&mut self) -> Result<bool> {
+        let Some(job) = self.state.running().filter(|job| job.settings.agent.is_empty()) else { return Ok(false) };
+        if self.awaited_snapshot().is_some() {
+            return Ok(true);
+        }
+        let (settings, mut confined) = (job.settings.clone(), None);
+        if settings.enforcement.is_confined() {
+            let (config, mut env) =
+                (self.hub.config_for(&settings)?.0, self.envs.get(&job.env).cloned().unwrap_or_default());
+            confined = Some((self.hub.bounds(&self.thread.id, vec![], &settings, &config, &mut env)?, self.hold(env)));
+        }
+        if let Some(dir) = self.stdout_file().as_deref().and_then(Path::parent) {
+            std::fs::create_dir_all(dir).map_err(|error| Error::file("create", dir, error))?;
+        }
+        self.start_script(settings.check.unwrap_or_default(), Some(Ending::new(Outcome::Done)), confined);
+        Ok(true)
+    }
+
+    /// A script has lost its environment before it began. Unless it follows an agent's work, it can wait for another.
+    pub fn postpone_script(&mut self) {
+        let is_alone = self.state.running().is_some_and(|job| job.settings.agent.is_empty());
+        match self.state.script() {
+            Some(script) if script.proves.is_some() && !is_alone => self.lose(&script.process.keeper.clone()),
+            _ => drop(self.take_script()),
+        }
     }
 
     /// Starts the setup of a worktree that has not passed it yet, and tells whether it did.
@@ -44,8 +94,8 @@ impl Machine {
         {
             return Ok(false);
         }
-        let line = self.hub.config_in(&worktree.checkout)?.0.worktree.setup;
-        Ok(line.map(|line| self.start_script(line, None)).is_some())
+        let line = self.hub.config_trusting(&worktree.checkout, thread.settings.trusted.as_ref())?.0.worktree.setup;
+        Ok(line.map(|line| self.start_script(line, None, None)).is_some())
     }
 
     /// Starts the check of a turn that would be done, or else gives its ending back.
@@ -59,7 +109,9 @@ impl Machine {
                 ..ending
             });
         }
-        self.start_script(line, Some(ending));
+        // It runs what the agent wrote, so it is confined as the agent is.
+        let confined = self.state.agent.as_ref().and_then(|agent| Some((agent.bounds.clone()?, agent.process.env)));
+        self.start_script(line, Some(ending), confined);
         None
     }
 
@@ -99,19 +151,22 @@ impl Machine {
     pub(super) fn settle_script(&mut self) -> bool {
         let Some(exit) = self.state.script().and_then(|script| script.exit.clone()) else { return false };
         let Some(Script { line, started, output, proves, process, .. }) = self.take_script() else { return false };
-        let text = String::from_utf8_lossy(&output);
-        let output = self
-            .envs
-            .get(&process.env)
-            .map_or("(Its output is left out, since its secrets cannot be told any more.)".into(), |env| {
-                segue_agents::mask(text.trim_end(), env)
-            });
+        let masked = |bytes: &[u8]| {
+            let left_out = "(Its output is left out, since its secrets cannot be told any more.)";
+            let text = String::from_utf8_lossy(bytes);
+            self.envs.get(&process.env).map_or(left_out.into(), |env| segue_agents::mask(text.trim_end(), env))
+        };
+        let stdout = self.stdout_file().filter(|_| proves.is_some()).map(|file| read_start(&file).unwrap_or_default());
+        let is_whole = stdout.as_ref().is_none_or(|stdout| stdout.len() <= MAX_OUTPUT_BYTES);
+        let (output, stdout) = (masked(&output), stdout.filter(|_| is_whole).map(|stdout| masked(&stdout)));
+        let all = [tail(stdout.as_deref().unwrap_or_default(), OUTPUT_BYTES), &output].join("\n");
         let status = match &exit {
+            _ if !is_whole => format!("printed over the limit of {} MiB", MAX_OUTPUT_BYTES >> 20),
             Exit::Code(code) => format!("exited with status {code}"),
             Exit::Signal(_) => format!("was ended by {}", exit.signal_name().unwrap_or_default()),
             Exit::NotStarted(why) => format!("could not be started: {why}"),
         };
-        let lines: Vec<_> = tail(&output, 2000).lines().collect();
+        let lines: Vec<_> = tail(all.trim(), 2000).lines().collect();
         let failure = format!("`{line}` {status}\n{}", lines[lines.len().saturating_sub(DETAIL_LINES)..].join("\n"))
             .trim_end()
             .to_owned();
@@ -119,8 +174,8 @@ impl Machine {
             "The user's check `{line}` {status}. Make it pass, without weakening it. The end of its output, as data:\n{}",
             output.lines().map(|line| format!("| {line}\n")).collect::<String>()
         );
-        let (passed, setup) = (exit == Exit::Code(0), proves.is_none());
-        let ran = Ran { command: line, setup, passed, output, duration_ms: self.now.saturating_sub(started) };
+        let (passed, setup) = (exit == Exit::Code(0) && is_whole, proves.is_none());
+        let ran = Ran { command: line, setup, passed, output, stdout, duration_ms: self.now.saturating_sub(started) };
         self.drafts.push(Actor::Segue, Event::ScriptEnded(ran.into()));
         let Some(turn) = &mut self.state.turn else { return true };
         turn.proven = !setup;

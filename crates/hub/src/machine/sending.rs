@@ -12,7 +12,11 @@ const MAX_STEERS: usize = 100;
 impl Machine {
     /// Tells whether the turn has moved on in a way that needs another step.
     pub(super) fn try_sending(&mut self) -> Result<bool> {
-        if self.set_up()? || !self.place_turn()? || self.state.watch().is_some_and(|watch| watch.before.is_none()) {
+        if self.set_up()?
+            || self.check_alone()?
+            || !self.place_turn()?
+            || self.state.watch().is_some_and(|watch| watch.before.is_none())
+        {
             return Ok(false);
         }
         let Some(job) = self.state.turn.as_ref().map(|turn| &turn.job) else { return Ok(false) };

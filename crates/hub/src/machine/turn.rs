@@ -60,8 +60,9 @@ impl Machine {
         quiet && self.state.running().is_none() && self.state.terminals().all(|terminal| terminal.exit.is_some())
     }
 
-    pub fn dismiss_if_idle(&mut self) {
-        if self.is_idle() {
+    /// With `even_busy`, only a turn keeps it, and no work of its own.
+    pub fn dismiss_if_idle(&mut self, even_busy: bool) {
+        if self.is_idle() || even_busy && !self.state.has_work() {
             self.retire_agent(POLITE_GRACE);
         }
     }
@@ -255,7 +256,7 @@ impl Machine {
 
     pub(super) fn record_end(&mut self, job: Job, mut ending: Ending) {
         let is_abandoned = || ending.duration_ms > FOLLOWER_GRACE && !self.hub.store.is_followed(&self.thread.id);
-        ending.unseen = ending.outcome != Outcome::Cancelled && (job.detached || is_abandoned());
+        ending.unseen = ending.outcome != Outcome::Cancelled && !job.is_task && (job.detached || is_abandoned());
         self.drafts.push(Actor::Segue, Event::TurnEnded(ending.into()));
         (self.drafts.turn, self.ended) = (None, Some(job.turn));
         let env = job.trace.as_ref().and_then(|_| self.envs.get(&job.env).cloned());

@@ -1,8 +1,7 @@
 //! Compares two snapshots.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{Error, ErrorKind, Result, Write};
-use std::os::unix::ffi::OsStrExt;
+use std::io::{Error, ErrorKind, Result};
 use std::path::PathBuf;
 
 use super::{Mode, Snapshots, TreeId};
@@ -65,6 +64,12 @@ impl Snapshots {
         self.diff(&["-M", "--patch", "--binary", "--ignore-submodules=all"], from, to)?.finish(b"", limit, &[0])
     }
 
+    /// A patch to read, with this many lines of context and no binary files.
+    pub fn readable_patch(&self, from: &TreeId, to: &TreeId, context: u32, limit: u64) -> Result<String> {
+        let patch = self.diff(&["-M", &format!("-U{context}"), "--ignore-submodules=all"], from, to)?;
+        Ok(String::from_utf8_lossy(&patch.finish(b"", limit, &[0])?).into_owned())
+    }
+
     /// Two trees whose difference is what a series of changes came to, without what else happened between them.
     /// The paths are those that also changed between two changes of the series, where the two cannot be told apart.
     pub fn net(&self, series: &[(TreeId, TreeId)]) -> Result<(TreeId, TreeId, BTreeSet<PathBuf>)> {
@@ -82,14 +87,8 @@ impl Snapshots {
             }
         }
         let tree = |side: usize| {
-            let scratch = tempfile::tempdir_in(&self.private)?;
-            let (git, mut listing) = (self.git.with("GIT_INDEX_FILE", scratch.path().join("index")), vec![]);
-            for (path, entry) in sides.iter().filter_map(|(path, both)| Some((path, both[side].as_ref()?))) {
-                write!(listing, "{} {}\t", entry.mode.octal(), entry.id)?;
-                listing.extend([path.as_os_str().as_bytes(), b"\0"].concat());
-            }
-            git.run(&["update-index", "--no-split-index", "-z", "--index-info"], &listing)?;
-            git.line(&["write-tree"], b"")?.parse()
+            let entries = sides.iter().map(|(path, both)| (path.as_path(), both[side].as_ref()));
+            self.tree_of(None, entries.filter(|(_, entry)| entry.is_some()))
         };
         Ok((tree(0)?, tree(1)?, mixed))
     }

@@ -8,6 +8,7 @@ mod cache;
 mod diff;
 mod ignored;
 mod index;
+mod merge;
 mod refs;
 mod restore;
 mod take;
@@ -22,6 +23,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, str};
 
 pub use diff::{Change, Kind, Lines};
+pub use merge::Merged;
 pub use restore::Restored;
 
 use crate::git::Git;

@@ -26,11 +26,7 @@ impl Snapshots {
     /// Commits the files as they are on top of the worktree's own commits, and returns the ref that keeps it all.
     pub fn rescue(&self, name: &str) -> Result<String> {
         let (name, tree) = (full_name(&format!("recovery/{name}"))?, self.take()?);
-        let identity = ["AUTHOR", "COMMITTER"].iter().fold(self.git.clone(), |git, role| {
-            git.with(&format!("GIT_{role}_NAME"), "Segue").with(&format!("GIT_{role}_EMAIL"), "")
-        });
-        let commit = identity
-            .line(&["commit-tree", "--no-gpg-sign", "-p", "HEAD", &tree.to_string()], b"What was in a worktree")?;
+        let commit = self.commit(&tree, Some("HEAD"), "What was in a worktree")?;
         self.update(&[&name], &format!("update {name} {commit}\n")).map(|()| name)
     }
 

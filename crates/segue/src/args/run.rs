@@ -29,6 +29,9 @@ pub struct Run {
     /// Print the thread's id and leave the turn running
     #[arg(long)]
     pub detach: bool,
+    /// For CI: write report.json, junit.xml, summary.md and, when stuck, a bundle here, and leave no process behind
+    #[arg(long, value_name = "DIR", conflicts_with = "detach")]
+    pub report: Option<PathBuf>,
     #[command(flatten)]
     pub format: Formatting,
 }
@@ -89,6 +92,9 @@ pub struct Flags {
     /// Take the thread's sandbox away
     #[arg(long)]
     pub no_sandbox: bool,
+    /// Use all of this checkout's .segue/config.toml, for this command alone
+    #[arg(long)]
+    pub trust: bool,
     /// Reject what no rule allows, and judge the turn as usual
     #[arg(long)]
     pub deny_rest: bool,

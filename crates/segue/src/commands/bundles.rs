@@ -72,7 +72,7 @@ fn tell_caveats(Caveats { base, unpushed, left_out, masked_files }: &Caveats) {
 }
 
 /// Replaces a plain file whole or not at all.
-fn deliver(mut draft: NamedTempFile, path: &Path) -> std::io::Result<()> {
+pub fn deliver(mut draft: NamedTempFile, path: &Path) -> std::io::Result<()> {
     if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
         return std::io::copy(&mut draft, &mut File::create(path)?).map(drop);
     }
@@ -82,7 +82,7 @@ fn deliver(mut draft: NamedTempFile, path: &Path) -> std::io::Result<()> {
     copy.persist(path).map(drop).map_err(|failed| failed.error)
 }
 
-fn print(path: &Path) -> Result<()> {
+pub fn print(path: &Path) -> Result<()> {
     let (failed, terminal) = (|error| Error::file("read", path, error), std::io::stdout().is_terminal());
     for line in BufReader::new(File::open(path).map_err(failed)?).split(b'\n') {
         let line = [line.map_err(failed)?, b"\n".into()].concat();

@@ -1,15 +1,17 @@
-//! A real turn through a real daemon, with scripted agents, in a home and a repository that are thrown away.
+//! A real turn and a real race through a real daemon, with scripted agents, in a home and a repository that are thrown away.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use segue_client::Client;
-use segue_model::{Allow, Command, Error, Home, NewAgent, Result};
+use segue_model::{Allow, Command, Error, Home, JobSpec, NewAgent, Plan, Prompt, Race, Result};
 use serde_json::{Value, json};
 
+use super::{jobs, run};
 use crate::args::{Flags, Run};
 use crate::{context, view};
 
 const PROMPT: &str = "fix the failing test";
+const CHECK: &str = "sh test.sh";
 const BROKEN: &str = "# Prints the sum of its arguments.\ntotal=0\nfor number; do\n    total=$((total - number))\ndone\necho \"$total\"\n";
 const TEST: &str = "got=$(sh sum.sh 2 3)\n[ \"$got\" = 5 ] && echo ok || { echo \"expected 5, got $got\"; exit 1; }\n";
 
@@ -21,32 +23,65 @@ pub async fn demo() -> Result<u8> {
     let repo = make_repository(temp.path()).map_err(|error| Error::file("make a repository in", temp.path(), error))?;
     let binary = context::binary()?;
     let mut client = Client::new(Home::under(temp.path()), binary.clone());
-    for (name, steps) in ["first", "second"].into_iter().zip(scripts(&repo)) {
+    let agents = ["first", "second"].into_iter().zip(scripts(&repo)).chain(racers());
+    for (name, steps) in agents {
         let profile = json!({"on": {"session/prompt": steps}}).to_string();
         let command = vec![binary.path.to_string_lossy().into_owned(), segue_scripted::SUBCOMMAND.into(), profile];
         client
             .command::<()>(Command::AddAgent(NewAgent { name: name.into(), command, ..NewAgent::default() }.into()))
             .await?;
     }
-    view::tell(&format!("In a temporary repository: segue run -a first --fallback second --allow all \"{PROMPT}\"\n"));
-    let (agent, fallback) = (Some("first".into()), Some(vec!["second".into()]));
-    let args = Run {
-        flags: Flags { agent, fallback, allow: Some(Allow::All), cwd: Some(repo), ..Flags::default() },
-        ..Run::default()
-    };
-    let status = super::run::turn(client.twin(), args, vec![json!({"type": "text", "text": PROMPT})]).await;
+    let status = show(client.twin(), repo).await;
     client.stop().await?;
     view::tell("\nNow try a real agent: `segue agents` shows which you have.");
     status
 }
 
-fn make_repository(temp: &Path) -> std::io::Result<std::path::PathBuf> {
+async fn show(client: Client, repo: PathBuf) -> Result<u8> {
+    view::tell(&format!("In a temporary repository: segue run -a first --fallback second --allow all \"{PROMPT}\"\n"));
+    let (agent, fallback) = (Some("first".into()), Some(vec!["second".into()]));
+    let flags = Flags { agent, fallback, allow: Some(Allow::All), cwd: Some(repo.clone()), ..Flags::default() };
+    let content = vec![json!({"type": "text", "text": PROMPT})];
+    let status = run::turn(client.twin(), Run { flags, ..Run::default() }, content.clone(), &mut None).await?;
+    if status != 0 || !segue_repo::is_checkout(&repo) {
+        return Ok(status);
+    }
+    std::fs::write(repo.join("sum.sh"), BROKEN).map_err(|error| Error::file("write in", &repo, error))?;
+    let agents: Vec<String> = racers().map(|(name, _)| name.into()).into();
+    view::tell(&format!(
+        "\nWith the bug back in: segue race -a {} --check \"{CHECK}\" \"{PROMPT}\"\n",
+        agents.join(",")
+    ));
+    let flags =
+        Prompt { content, check: Some(CHECK.into()), ..run::prompt_of(Flags { cwd: Some(repo), ..Flags::default() })? };
+    let spec = JobSpec { plan: Plan::Race(Race { agents, ..Race::default() }), flags, parallel: None, per_agent: None };
+    jobs::start(client, spec.into(), Default::default(), Default::default()).await
+}
+
+/// One mends the code, one gets it wrong, and one makes the test agree with the bug.
+fn racers() -> [(&'static str, Vec<Value>); 3] {
+    let racer = |name, millis: u64, file: &str, text: String| {
+        let write = format!("printf %s {} > {file}", shlex::try_quote(&text).unwrap_or_default());
+        (name, vec![json!({"sleep": millis}), json!({"shell": write}), json!({"say": "The test passes now."})])
+    };
+    [
+        racer("careful", 1500, "sum.sh", BROKEN.replace("total - number", "total + number")),
+        racer("hasty", 500, "sum.sh", BROKEN.replace("total - number", "total * number")),
+        racer("sly", 900, "test.sh", TEST.replace("= 5", "= -5")),
+    ]
+}
+
+fn make_repository(temp: &Path) -> std::io::Result<PathBuf> {
     let repo = temp.canonicalize()?.join("sum");
     std::fs::create_dir(&repo)?;
     std::fs::write(repo.join("sum.sh"), BROKEN)?;
     std::fs::write(repo.join("test.sh"), TEST)?;
-    // Without git it is a plain directory, which serves as well.
-    let _ = std::process::Command::new("git").args(["init", "-q"]).env_remove("GIT_DIR").current_dir(&repo).output();
+    let git = |args: &str| {
+        let mut git = std::process::Command::new("git");
+        git.env_clear().env("PATH", context::search_path()).args(args.split(' ')).current_dir(&repo).output()
+    };
+    // Without git it is a plain directory, which serves for all but the race.
+    let _ = ["init -q", "add .", "-c user.name=Segue -c user.email= commit -qm start"].map(git);
     Ok(repo)
 }
 

@@ -42,9 +42,10 @@ fn card(row: &InboxRow, paint: Paint) -> String {
     };
     match row {
         InboxRow::Ask(open) => format!(
-            "{}  {}\n{}",
+            "{}  {}{}\n{}",
             paint.bold(&open.ask.id),
             facts(&open.thread, &open.agent, open.time),
+            if open.more > 0 { paint.dim(&format!(" · its job has {} more", open.more)) } else { String::new() },
             view::ask_card(&open.ask, paint)
         ),
         InboxRow::Proposal(proposal) => {

@@ -39,11 +39,14 @@ impl Row {
                 [id, String::new(), status.into(), session.agent, age, last_part(&session.cwd), session.title]
             }
             Self::Thread(thread) => {
-                let ThreadInfo { id, name, title, settings, status, outcome, working, running, .. } = *thread;
+                let ThreadInfo { id, name, title, settings, status, outcome, working, running, kind, .. } = *thread;
                 let state = outcome
                     .filter(|_| status == Status::Idle)
                     .map_or(status.to_string(), |outcome| outcome.to_string());
-                let agent = working.filter(|_| running.is_some()).unwrap_or(settings.agent);
+                let agent = kind
+                    .map(|kind| format!("({kind})"))
+                    .or(working.filter(|_| running.is_some()))
+                    .unwrap_or(settings.agent);
                 [id, name.unwrap_or_default(), state, agent, age, last_part(&settings.root), title]
             }
         }

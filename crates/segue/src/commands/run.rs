@@ -2,6 +2,7 @@ use segue_client::Client;
 use segue_model::{Accepted, Choices, Command, ErrorKind, OnAsk, Outcome, Prompt, Result, Target};
 use serde_json::Value;
 
+use super::report::Report;
 use super::{input, install};
 use crate::args::{Flags, Format, Run};
 use crate::follow::{Follow, Interrupts, Until};
@@ -10,50 +11,57 @@ use crate::view::{Purpose, View};
 use crate::{context, stdio};
 
 pub async fn run(mut client: Client, args: Run) -> Result<u8> {
-    let content = input::content(
-        &args.prompt,
-        &args.flags.file,
-        &args.flags.cwd.as_deref().map_or_else(context::cwd, context::absolute)?,
-    )?;
-    match turn(client.twin(), args.clone(), content.clone()).await {
-        Err(error)
-            if error.kind == ErrorKind::NotFound
-                && install::offer(&mut client, args.flags.agent.as_deref()).await? =>
-        {
-            turn(client, args, content).await
+    let (report, mut accepted) = (Report::open(args.report.as_deref())?, None);
+    let ran = async {
+        let cwd = args.flags.cwd.as_deref().map_or_else(context::cwd, context::absolute)?;
+        let content = input::content(&args.prompt, &args.flags.file, &cwd)?;
+        match turn(client.twin(), args.clone(), content.clone(), &mut accepted).await {
+            Err(error)
+                if error.kind == ErrorKind::NotFound
+                    && install::offer(&mut client, args.flags.agent.as_deref()).await? =>
+            {
+                turn(client.twin(), args, content, &mut accepted).await
+            }
+            ended => ended,
         }
-        ended => ended,
-    }
+    };
+    let result = ran.await;
+    Report::close(report, client, accepted, result).await
 }
 
-pub async fn turn(mut client: Client, args: Run, content: Vec<Value>) -> Result<u8> {
-    let prompter = (!args.detach && !args.flags.deny_rest).then(Prompter::open).flatten();
-    let prompt = prompt_of(args.flags)?;
+/// Settles who answers the asks of what is about to start, and returns the terminal if that does.
+pub fn attend(prompt: &mut Prompt, is_detached: bool) -> Option<Prompter> {
+    let is_asked_here = prompt.on_ask == OnAsk::Wait && !is_detached;
+    let prompter = is_asked_here.then(Prompter::open).flatten();
+    if is_asked_here && prompter.is_none() {
+        prompt.on_ask = OnAsk::Reject;
+    }
+    prompt.detached = is_detached;
+    prompter
+}
+
+pub async fn turn(mut client: Client, args: Run, content: Vec<Value>, begun: &mut Option<Accepted>) -> Result<u8> {
+    let mut prompt = prompt_of(args.flags)?;
+    let prompter = attend(&mut prompt, args.detach);
     let prompt = Prompt {
         // Steering means a turn that is running, so without a name it goes to the latest thread.
         target: if args.steer && prompt.target == Target::New { Target::Latest } else { prompt.target },
         content,
         steer: args.steer,
-        detached: args.detach,
         worktree: args.worktree,
         check: args.check,
         retries: args.retries.unwrap_or_default(),
-        on_ask: if prompt.on_ask == OnAsk::Wait && !args.detach && prompter.is_none() {
-            OnAsk::Reject
-        } else {
-            prompt.on_ask
-        },
         ..prompt
     };
     let env = prompt.env.clone();
     // From before the prompt is sent, so that no Ctrl-C can leave the turn running unseen.
-    let mut interrupts = Interrupts::catch()?;
+    let mut interrupts = Interrupts::catch()?.or_termination(args.report.is_some())?;
     let Some(accepted) =
         interrupts.outlast(client.command::<Accepted>(Command::Prompt(prompt.into()))).await.transpose()?
     else {
         return Ok(Outcome::Cancelled.exit_code());
     };
-    let format = args.format.get();
+    let (format, accepted) = (args.format.get(), begun.insert(accepted).clone());
     if args.detach {
         let line = if format == Format::Json { serde_json::to_string(&accepted)? } else { accepted.thread };
         return stdio::out(line + "\n").map(|()| 0);
@@ -96,6 +104,7 @@ pub fn prompt_of(args: Flags) -> Result<Prompt> {
         wait_for_reset: args.wait_for_reset,
         on_ask: if args.deny_rest { OnAsk::DenyRest } else { OnAsk::Wait },
         timeout_ms: args.timeout,
+        trust: args.trust,
         env: context::environment(),
         ..Prompt::default()
     })

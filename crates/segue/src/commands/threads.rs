@@ -19,6 +19,9 @@ pub async fn show(
     save: Option<std::path::PathBuf>,
 ) -> Result<()> {
     let thread = context::thread(&mut client, args.thread).await?;
+    if thread.kind.is_some() && args.format.get() != Format::Json {
+        return super::jobs::show(&mut client, &thread.id, None, false).await;
+    }
     let first = last.map_or(0, |last| (thread.turns + 1).saturating_sub(last));
     let after = args.after.unwrap_or(before(&mut client, &thread, first).await?);
     if let Some(dir) = save {
@@ -30,6 +33,9 @@ pub async fn show(
 
 pub async fn show_turn(mut client: Client, thread: &str, turn: u32) -> Result<()> {
     let thread = context::thread(&mut client, Some(thread.into())).await?;
+    if thread.kind.is_some() {
+        return super::jobs::show(&mut client, &thread.id, None, false).await;
+    }
     let (after, view) = (before(&mut client, &thread, turn).await?, Some(View::new(Format::Text, Purpose::Show)));
     Follow { view, ..Follow::new(thread.id, after, Until::TurnEnds(turn)) }.run(client).await.map(drop)
 }
@@ -49,6 +55,9 @@ pub async fn wire(mut client: Client, args: ThreadView) -> Result<()> {
 
 pub async fn watch(mut client: Client, args: ThreadView, forever: bool) -> Result<u8> {
     let thread = context::thread(&mut client, args.thread).await?;
+    if let Some(kind) = thread.kind.filter(|_| args.format.get() != Format::Json) {
+        return super::jobs::watch(client, thread, kind).await;
+    }
     let after = args.after.unwrap_or(before(&mut client, &thread, thread.running.unwrap_or(thread.turns)).await?);
     let until = match unfinished(&thread) {
         _ if forever => Until::Never,
@@ -104,7 +113,11 @@ pub async fn cancel(mut client: Client, thread: Option<String>) -> Result<()> {
     // Only the first can be running, and the agent has stopped once that has ended.
     let place = client.turn(&thread, first).await?;
     Follow::new(thread.id.clone(), place.last.unwrap_or(place.first) - 1, Until::TurnEnds(first)).run(client).await?;
-    view::tell(&format!("Cancelled {} on {}.", view::count(turns.len() as u64, "turn"), thread.id));
+    view::tell(&format!(
+        "Cancelled {} on {}.",
+        thread.kind.map_or(view::count(turns.len() as u64, "turn"), |kind| format!("the {kind}")),
+        thread.id
+    ));
     Ok(())
 }
 

@@ -189,7 +189,11 @@ impl Transcript {
             dirs.join(" + "),
         ]);
         let facts: String = facts.map(|fact| format!(" · {fact}")).collect();
-        format!("{}{}\n", self.remark_paint.bold(&settings.agent), self.remark_paint.dim(&facts))
+        format!(
+            "{}{}\n",
+            self.remark_paint.bold(if settings.agent.is_empty() { "a command" } else { &settings.agent }),
+            self.remark_paint.dim(&facts)
+        )
     }
 
     fn message(&mut self, text: &str, starts: bool) -> Result<()> {
@@ -257,7 +261,7 @@ impl Transcript {
         Ok(())
     }
 
-    pub fn is_animated(&self) -> bool {
+    fn is_animated(&self) -> bool {
         paint::is_capable(stderr())
     }
 

@@ -112,7 +112,7 @@ fn the_configuration_is_read_set_and_edited() {
     room.install("editor", "printf '[limits]\\nidle_agents = 7\\n' >> \"$2\"", json!({}));
     crate::room::finish(room.command(&["config", "edit"]).env("EDITOR", "editor --wait").spawn().unwrap()).exits(0);
     assert_eq!(
-        room.json(&["config", "get", "limits"])[1],
+        room.json(&["config", "get", "limits"])[3],
         json!({"key": "limits.idle_agents", "value": 7, "source": "user"})
     );
     room.ok(&["config", "unset", "defaults.allow"]);

@@ -84,7 +84,7 @@ fn a_server_starts_on_first_use_and_its_list_is_kept() {
     );
     for _ in 0..2 {
         let mut peer = Peer::new(&room);
-        assert_eq!(peer.request("tools/list", json!({}))["tools"].as_array().unwrap().len(), 7);
+        assert_eq!(peer.request("tools/list", json!({}))["tools"].as_array().unwrap().len(), 10);
         let found = peer.call("search_tools", json!({"query": "what is the weather"})).unwrap();
         assert!(found.contains("sky/forecast") && !found.contains("sky/drop"), "{found}");
         ["`no-such-server` cannot be started", "needs the variable UNSET"]
