@@ -8,7 +8,7 @@ use segue_model::{Answers, Capabilities, Millis, rfc3339};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::options::{MODEL, Method, Options};
+use crate::options::{MODE, MODEL, Method, Options};
 use crate::preset::Preset;
 
 /// Answers are dated anew, and count as old, after this long.
@@ -117,6 +117,10 @@ pub fn matrix(answers: &Answers, live: bool, preset: &Preset) -> Capabilities {
             (None, None) => None,
         },
         model_vendors: preset.vendors.clone(),
+        modes: (answers.session.iter())
+            .filter_map(|session| Some(Options::of(session).of_category(MODE)?.choices.clone()))
+            .flat_map(|choices| choices.into_iter().map(|choice| choice.value))
+            .collect(),
         instructions: can.map(|can| preset.instructing(&can).name().into()),
         instruction_file: preset.instruction_file.clone(),
     }

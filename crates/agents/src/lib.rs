@@ -29,6 +29,6 @@ pub use environment::{digest, fingerprint};
 pub use mcp::reveal;
 pub use patch::unified_diff;
 pub use preset::settings_paths;
-pub use secrets::{Masker, mask, masked};
+pub use secrets::{Masker, conceal, disclose, mask, masked};
 pub use session::{Exit, Out, Place, Purpose, Session, Signal, Steering, TRACE_KEYS, Wanted};
 pub use tokens::Meter;

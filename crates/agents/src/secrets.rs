@@ -8,6 +8,7 @@ use segue_model::Environment;
 use serde_json::Value;
 
 const HIDDEN: &str = "***";
+const SHORTEST: usize = 8;
 const SECRET_NAMES: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "AUTHORIZATION"];
 const KEY_FORMS: &str = r"(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AIza|AKIA|ASIA|eyJ)[\w.-]{16,}|(?:npm|hf)_[A-Za-z0-9]{30,}";
 const IN_URL: &str = r"(://[^\s/:@]*:)[^\s/@{$<%][^\s/@]*(@)";
@@ -57,6 +58,20 @@ static IN_CODE: LazyLock<Option<Regex>> = LazyLock::new(|| {
     pattern(&[&format!(r#"({LABEL}["'])[^\s"'{{$<]{{12,}}(["'])"#), IN_URL, &format!(r"\b(?:{KEY_FORMS})")])
 });
 
+fn secret_variables(env: &Environment) -> impl Iterator<Item = (&String, &String)> {
+    let is_secret = |name: &str| SECRET_NAMES.iter().any(|word| name.to_uppercase().contains(word));
+    env.0.iter().filter(move |(name, value)| value.len() >= SHORTEST && is_secret(name))
+}
+
+/// For text that is data to a later step: hides secret variables in a way that their holder can take back.
+pub fn conceal(text: &str, env: &Environment) -> String {
+    secret_variables(env).fold(text.into(), |text, (name, value)| text.replace(value, &format!("⟦{name}⟧")))
+}
+
+pub fn disclose(text: &str, env: &Environment) -> String {
+    secret_variables(env).fold(text.into(), |text, (name, value)| text.replace(&format!("⟦{name}⟧"), value))
+}
+
 /// Hides the values of a caller's secret variables, private keys, and anything in a well-known form of key.
 pub struct Masker {
     values: Vec<String>,
@@ -65,12 +80,11 @@ pub struct Masker {
 
 impl Masker {
     pub fn new(env: &Environment) -> Self {
-        let secret = |name: &str| SECRET_NAMES.iter().any(|word| name.to_uppercase().contains(word));
-        let variables = env.0.iter().filter(|(name, _)| secret(name)).map(|(_, value)| value.clone());
+        let variables = secret_variables(env).map(|(_, value)| value.clone());
         let servers = crate::mcp::servers(env);
         let servers = servers.iter().filter_map(|server| server["secrets"].as_array()).flatten();
         let values = variables.chain(servers.filter_map(|value| Some(value.as_str()?.to_owned())));
-        Self { values: values.filter(|value| value.len() >= 8).collect(), pattern: &IN_PROSE }
+        Self { values: values.filter(|value| value.len() >= SHORTEST).collect(), pattern: &IN_PROSE }
     }
 
     pub fn for_code(env: &Environment) -> Self {

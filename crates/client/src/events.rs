@@ -96,3 +96,24 @@ impl Events {
         Ok(lines)
     }
 }
+
+/// Word that the threads, the inbox or the settings may have changed, for as long as one daemon lives.
+pub struct Changes(Incoming);
+
+impl Client {
+    pub async fn changes(&mut self) -> Result<Changes> {
+        Ok(Changes(self.persist(&Call::get("/api/live", ())?, Instant::now()).await?.into_body()))
+    }
+}
+
+impl Changes {
+    /// Waits for a change, the first time for none. False once the daemon has gone.
+    pub async fn next(&mut self) -> bool {
+        while let Some(Ok(frame)) = self.0.frame().await {
+            if frame.data_ref().is_some_and(|data| memchr::memmem::find(data, br#""changed""#).is_some()) {
+                return true;
+            }
+        }
+        false
+    }
+}

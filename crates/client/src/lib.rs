@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-pub use events::Events;
+pub use events::{Changes, Events};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
@@ -34,6 +34,8 @@ pub struct Client {
     binary: Binary,
     /// It runs in a sandbox, which can reach this socket alone and start no daemon.
     session: Option<PathBuf>,
+    /// The token of the device that it speaks for.
+    device: Option<String>,
     connection: Option<SendRequest<Full<Bytes>>>,
 }
 
@@ -66,16 +68,23 @@ impl Call {
 
 impl Client {
     pub fn new(home: Home, binary: Binary) -> Self {
-        Self { home, binary, session: None, connection: None }
+        Self { home, binary, session: None, device: None, connection: None }
     }
 
     pub fn through(self, session: Option<PathBuf>) -> Self {
         Self { session, ..self }
     }
 
+    pub fn on_behalf_of(self, token: String) -> Self {
+        Self { device: Some(token), ..self }
+    }
+
     /// Another client of the same daemon.
     pub fn twin(&self) -> Self {
-        Self::new(self.home.clone(), self.binary.clone()).through(self.session.clone())
+        Self {
+            device: self.device.clone(),
+            ..Self::new(self.home.clone(), self.binary.clone()).through(self.session.clone())
+        }
     }
 
     pub fn home(&self) -> &Home {
@@ -85,6 +94,16 @@ impl Client {
     /// The command is carried out once, however often it has to be sent.
     pub async fn command<T: DeserializeOwned>(&mut self, command: Command) -> Result<T> {
         self.json(&Call::command(command)?).await
+    }
+
+    /// A query that takes no parameters.
+    pub async fn get<T: DeserializeOwned>(&mut self, path: &str) -> Result<T> {
+        self.json(&Call::get(path, ())?).await
+    }
+
+    /// Another's request, whose reply is handed on as it comes.
+    pub async fn relay(&mut self, method: Method, path: &str, body: Bytes) -> Result<Response<Incoming>> {
+        self.persist(&Call { method, path: path.into(), body, insist: true }, Instant::now()).await
     }
 
     pub async fn threads(&mut self, query: &ThreadQuery) -> Result<Vec<ThreadInfo>> {
@@ -189,6 +208,9 @@ impl Client {
         let mut request = hyper::Request::builder().method(call.method.clone()).uri(&call.path).header("host", "segue");
         if call.insist && self.session.is_none() {
             request = request.header(Build::HEADER, self.binary.build.to_string());
+        }
+        if let Some(token) = &self.device {
+            request = request.header(segue_model::DEVICE_HEADER, token);
         }
         let request = request.body(Full::new(call.body.clone())).map_err(Error::usage)?;
         let mut connection = self.connection.take().ok_or_else(|| lost("no connection"))?;

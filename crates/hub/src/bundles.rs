@@ -35,6 +35,6 @@ enum Trailer {
     Sha256(String),
 }
 
-fn hex(digest: Sha256) -> String {
+pub fn hex(digest: Sha256) -> String {
     digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
 }

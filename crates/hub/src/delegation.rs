@@ -148,11 +148,12 @@ impl Hub {
         Ok(running.fold(self.store.spent_with_descendants(origin)?, |sum, (_, spent)| sum + spent))
     }
 
-    /// Cancels the work whose parent turn has ended badly.
+    /// Cancels the work whose parent turn has ended badly, or was a job's task, which is judged as it ends.
     pub(crate) fn end_orphans(self: &Arc<Self>) {
         self.cancel_delegated(|parent| {
             let Some(turn) = self.store.turn(&parent.thread, parent.turn)? else { return Ok(true) };
-            Ok(self.ending(&turn)?.is_some_and(|ending| ending.outcome != Outcome::Done))
+            let is_task = self.existing(&parent.thread)?.job.is_some();
+            Ok(self.ending(&turn)?.is_some_and(|ending| ending.outcome != Outcome::Done || is_task))
         });
     }
 

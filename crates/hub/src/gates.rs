@@ -11,7 +11,16 @@ impl Hub {
         let title = segue_model::title_of(question);
         Ask {
             id: random_id(ASK_ID_LENGTH),
-            description: (title != question.trim()).then(|| segue_model::excerpt(question)),
+            description: Some(
+                question
+                    .trim()
+                    .strip_prefix(&title)
+                    .filter(|rest| rest.is_empty() || rest.starts_with('\n'))
+                    .unwrap_or(question)
+                    .trim(),
+            )
+            .filter(|rest| !rest.is_empty())
+            .map(segue_model::excerpt),
             title,
             action: if form.is_some() { Action::Question } else { Action::Other },
             form,

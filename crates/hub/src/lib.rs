@@ -8,6 +8,7 @@ mod briefs;
 mod bundles;
 mod chores;
 mod delegation;
+mod devices;
 mod edits;
 mod files;
 mod forks;
@@ -31,6 +32,8 @@ mod state;
 mod tools;
 mod trial;
 mod undo;
+mod uploads;
+mod viewing;
 mod worktrees;
 
 use std::collections::HashSet;
@@ -43,6 +46,7 @@ pub use hosting::Anchor;
 pub use peers::Peer;
 pub use queries::project_of;
 use registry::Registry;
+pub use segue_agents::{conceal, disclose};
 use segue_config::Config;
 use segue_model::{Actor, Command, Drafts, Error, ErrorKind, Event, HOME_STREAM, Home, Millis, Request, Result};
 pub use segue_store::Follower;
@@ -50,6 +54,8 @@ use segue_store::{Commit, Store};
 pub use settings::directory;
 pub use snapshots::{keep_pair, toolchain};
 use tokio::sync::watch;
+pub use viewing::Live;
+pub use worktrees::work_began;
 
 /// The reply of a command that has nothing to say.
 const NOTHING: &str = "null";
@@ -66,6 +72,7 @@ pub struct Hub {
     halting: watch::Sender<bool>,
     leaving: watch::Sender<bool>,
     chores: chores::Chores,
+    offers: devices::Offers,
     /// Each piece of work outside a thread holds a receiver of this.
     errands: watch::Sender<()>,
     /// The agents whose models this daemon has set out to refresh.
@@ -93,6 +100,7 @@ impl Hub {
             refreshed,
             library,
             spending,
+            offers: Default::default(),
         });
         let threads = hub.store.checkpointed()?;
         links::end_strays(&hub, &threads)?;
@@ -212,7 +220,7 @@ impl Hub {
             }
             Command::BundledPatch { file } => return self.aside(move |hub| hub.bundled_patch(&file)).await,
             Command::Answer { ask, answer } => {
-                let by = if let Peer::User { uid } = peer { format!("the user with id {uid}") } else { String::new() };
+                let by = peer.name();
                 if self.store.proposal(&ask)?.is_some() {
                     return self.answer_proposal(&id, &ask, &answer, by);
                 }
@@ -235,6 +243,14 @@ impl Hub {
             Command::SetConfig { key, value } => {
                 return self.configure(&id, &key, |path| segue_config::set(path, &key, value.as_deref()));
             }
+            Command::ListServers { caller } => {
+                return Ok(serde_json::to_string(&self.servers(id, caller, None, peer).await?.rows())?);
+            }
+            Command::AddDevice { name, access } => return Ok(serde_json::to_string(&self.add_device(&name, access)?)?),
+            Command::RemoveDevice { device } => return self.remove_device(&id, &device),
+            Command::OfferPairing { access } => return Ok(serde_json::to_string(&self.offer_pairing(access)?)?),
+            Command::Pair(pairing) => return Ok(serde_json::to_string(&self.pair(&pairing)?)?),
+            Command::Subscribe { subscription } => return self.subscribe(peer, subscription),
             Command::StopDaemon => return self.stop().await,
             Command::ExitDaemon => {
                 self.leaving.send_replace(true);

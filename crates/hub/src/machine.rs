@@ -167,7 +167,11 @@ impl Machine {
         self.fresh_prompt = None;
         if let Some(turn) = self.ended.take() {
             self.hub.tidy_after(&self.thread.id, turn);
-            if self.thread.outcome != Some(Outcome::Done) {
+            if self.thread.job.is_some() && self.thread.settings.agent.is_empty() {
+                // A command's stdout is in the log by now, and its file may hold secrets.
+                let _ = std::fs::remove_dir_all(self.hub.thread_dir(&self.thread.id).join("tmp"));
+            }
+            if self.thread.outcome != Some(Outcome::Done) || self.thread.job.is_some() {
                 self.hub.end_orphans();
             }
         }

@@ -3,7 +3,9 @@
 //! An agent that is not in a sandbox could get around this, as it could edit the configuration. It keeps a model that
 //! is looking for a way forward from approving itself.
 
-use segue_model::{Allow, Command, Effect, Error, PolicyQuestion, Result, Settings, StatedRule, ThreadInfo};
+use segue_model::{
+    Access, Allow, Command, Device, Effect, Error, ErrorKind, PolicyQuestion, Result, Settings, StatedRule, ThreadInfo,
+};
 
 use crate::Hub;
 use crate::policies::roots;
@@ -13,6 +15,8 @@ use crate::state::State;
 pub enum Peer {
     User {
         uid: u32,
+        /// The one that the request came from, through a listener of the user's.
+        device: Option<Box<Device>>,
     },
     /// A process of this thread's agent.
     Agent(String),
@@ -33,6 +37,29 @@ impl Peer {
         }
     }
 
+    pub fn device(&self) -> Option<&Device> {
+        if let Self::User { device, .. } = self { device.as_deref() } else { None }
+    }
+
+    /// Who the log says has answered.
+    pub(crate) fn name(&self) -> String {
+        match self {
+            Self::User { device: Some(device), .. } => format!("the device {}", device.name),
+            Self::User { uid, .. } => format!("the user with id {uid}"),
+            _ => String::new(),
+        }
+    }
+
+    /// Refuses a device that may only view.
+    pub fn may_control(&self) -> Result<()> {
+        match self.device() {
+            Some(device) if device.access != Access::Control => {
+                Err(Error::new(ErrorKind::Forbidden, "this device may only view"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Refuses a query about anything but `thread`, or about no thread, from a sandbox.
     pub fn may_read(&self, thread: Option<&str>) -> Result<()> {
         match self {
@@ -45,7 +72,18 @@ impl Peer {
 
     pub fn may_send(&self, command: &Command) -> Result<()> {
         let what = match (self, command) {
-            (Self::User { .. }, _) => return Ok(()),
+            (Self::User { device: Some(_), .. }, Command::Servers { .. }) => {
+                return Err(Error::new(ErrorKind::Forbidden, "no device is given the environment"));
+            }
+            (Self::User { .. }, Command::Subscribe { .. }) => return Ok(()),
+            (Self::User { .. }, command) => return if command.only_looks() { Ok(()) } else { self.may_control() },
+            (
+                _,
+                Command::AddDevice { .. }
+                | Command::RemoveDevice { .. }
+                | Command::OfferPairing { .. }
+                | Command::Pair(_),
+            ) => "manage devices",
             (_, Command::Answer { .. }) => "answer an ask",
             (_, Command::Trust { .. }) => "grant trust",
             (_, Command::Prompt(prompt) | Command::Warm(prompt)) if prompt.trust => "grant trust",
@@ -55,7 +93,9 @@ impl Peer {
                 _,
                 Command::SetConfig { .. } | Command::AddAgent(_) | Command::RemoveAgent { .. } | Command::Login { .. },
             ) => "change the configuration",
-            (_, Command::Policy { question: PolicyQuestion::Remove { .. }, .. }) => "change the policy",
+            (_, Command::Policy { question: PolicyQuestion::Remove { .. } | PolicyQuestion::Add { .. }, .. }) => {
+                "change the policy"
+            }
             (_, Command::CatchUp { .. }) => "look at every project",
             // These keep to its own project by themselves.
             (
@@ -82,7 +122,7 @@ impl Hub {
             return Peer::Confined(None);
         };
         let Some(keeper) = keepers.last() else {
-            return if by_session_socket { Peer::Confined(None) } else { Peer::User { uid } };
+            return if by_session_socket { Peer::Confined(None) } else { Peer::User { uid, device: None } };
         };
         let owner = self.store.checkpointed().unwrap_or_default().into_iter().find_map(|thread| {
             let state: State = serde_json::from_str(&self.store.checkpoint(&thread).ok()??).ok()?;

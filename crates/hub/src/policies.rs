@@ -158,6 +158,10 @@ impl Hub {
             PolicyQuestion::Try { file } => {
                 self.aside(move |hub| hub.retry_asks(config, &file, &settings, &env)).await?
             }
+            PolicyQuestion::Add { rule } => {
+                segue_policy::check(&rule).map_err(Error::usage)?;
+                self.configure(&id, "rules", |path| segue_config::add_rules(path, &[*rule]))?
+            }
             PolicyQuestion::Remove { number } => {
                 let stated = rules
                     .get(number.wrapping_sub(1))

@@ -1,6 +1,7 @@
 //! A thread's own worktree: making it from the user's present state, and removing it.
 
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use segue_model::{Environment, Error, Prompt, Result, ThreadInfo, Worktree};
 use segue_repo::Source;
@@ -13,6 +14,11 @@ use crate::{Hub, Peer};
 pub fn describe(worktree: &Worktree, env: &mut Environment) {
     env.0.insert("SEGUE_PORT".into(), worktree.port.to_string());
     env.0.insert("SEGUE_CHECKOUT".into(), worktree.checkout.to_string_lossy().into_owned());
+}
+
+/// When a thread's worktree was ready for its agent.
+pub fn work_began(thread: &ThreadInfo) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(thread.created.max(thread.set_up_at))
 }
 
 impl Hub {
@@ -44,7 +50,8 @@ impl Hub {
         let make = || -> std::io::Result<Worktree> {
             std::fs::create_dir_all(self.home.worktrees_dir())?;
             let dir = self.home.worktrees_dir().canonicalize()?.join(name);
-            let source = Source::open(&settings.root, &toolchain, prompt.env.get("PATH").unwrap_or_default())?;
+            let path = prompt.env.get("PATH").unwrap_or_default();
+            let source = Source::open(&settings.root, &toolchain, path)?;
             let from = task.and_then(|task| task.from.as_deref());
             let base = from.map_or_else(|| self.snapshots(&settings.root, &toolchain)?.take(), str::parse)?;
             let port = std::net::TcpListener::bind(("127.0.0.1", 0))?.local_addr()?.port();
@@ -55,7 +62,7 @@ impl Hub {
             let fill = || -> std::io::Result<String> {
                 source.add(&dir)?;
                 let own = self.snapshots(&dir, &toolchain)?;
-                own.mirror(&base)?;
+                Source::open(&dir, &toolchain, path)?.settle(&own.mirror(&base)?)?;
                 source.copy_ignored(&config.worktree.copy, &dir)?;
                 std::fs::create_dir_all(dir.join(below(&settings.cwd, &settings.root)))?;
                 own.keep(&owner_of(&dir), &[&base]).map(|()| base.to_string())
@@ -86,6 +93,9 @@ impl Hub {
             return Err(Error::usage(format!("thread {} works in it", other.id)));
         }
         let snapshots = self.snapshots(&worktree.dir, &toolchain(env)?).map_err(Error::internal)?;
+        if let [nested, ..] = &snapshots.nested_work(work_began(thread)).map_err(Error::internal)?[..] {
+            return Err(Error::internal(format!("{} is a repository of its own, with work in it", nested.display())));
+        }
         let saved = snapshots.rescue(&thread.id).map_err(Error::internal)?;
         if snapshots.holds_oversized(&saved).map_err(Error::internal)? {
             return Err(Error::internal("it has a file that is too large for a snapshot"));

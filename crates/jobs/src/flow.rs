@@ -179,7 +179,7 @@ pub async fn run(run: &Run, flow: &Flow) -> Result<Finish> {
     match (top().filter_map(result_of).find(|task| !task.is_done()), &file.output) {
         (Some(failed), _) => Ok(Finish::failed(&failed)),
         _ if !waiting.is_empty() => Ok(Ending::new(Outcome::Cancelled).into()),
-        (None, Some(output)) => Ok(Finish::done(values.render(output, &vec![])?)),
+        (None, Some(output)) => Ok(Finish::done(segue_hub::conceal(&values.render(output, &vec![])?, &run.flags.env))),
         (None, None) => Ok(Finish::done(top().next_back().and_then(result_of).map(|last| last.output))),
     }
 }

@@ -1,5 +1,6 @@
 //! Bringing a worktree's changes into a checkout or onto a branch. Nothing is written there until all has passed.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -8,10 +9,12 @@ use segue_model::{
     Allow, Ending, Error, Event, HOME_STREAM, JobKind, Landing, Outcome, Outline, Plan, Product, Prompt, Result,
     TaskInfo, TaskKind, ThreadInfo, Worktree,
 };
-use segue_repo::{Kind, Restored, Source};
+use segue_repo::{Kind, Restored, Snapshots, Source};
+use serde::{Deserialize, Serialize};
 
 use crate::run::{self, Finish, Run};
 use crate::task::{Order, named, on_agent};
+use crate::trees::Work;
 use crate::{queries, quoted, text_block};
 
 const NAMED_FILES: usize = 10;
@@ -37,7 +40,7 @@ fn source_of(hub: &Hub, landing: &Landing) -> Result<(ThreadInfo, Option<TaskInf
         (Some(JobKind::Race), ..) => Some(queries::attempt(hub, &named.id, landing.attempt.as_deref())?),
         (Some(kind), ..) => {
             let error = Error::usage(format!("{} is a {kind}, which has no worktree of its own", named.id));
-            return Err(error.hint(format!("Name one of the threads that `segue show {}` lists.", named.id)));
+            return Err(error.hint(format!("Name the thread of one of its tasks, such as {0}-1 for a batch's first row. `segue show {0}` has a flow's.", named.id)));
         }
         (None, _, Some(_)) => return Err(Error::usage(format!("{} is not a race, so it has no attempts", named.id))),
         (None, Some(job), _) => {
@@ -70,7 +73,7 @@ pub fn prepare(hub: &Hub, landing: &mut Landing, flags: &mut Prompt) -> Result<O
     if here.project != thread.project || here.root == worktree.dir {
         flags.cwd = segue_hub::directory(&worktree.started_in)?;
     }
-    flags.check = flags.check.take().or(thread.settings.check.clone()).filter(|_| !landing.no_check);
+    flags.check = flags.check.take().or(thread.last_check.clone()).filter(|_| !landing.no_check);
     flags.content = vec![text_block(&format!("Land {}: {}", thread.id, thread.title))];
     flags.allow = Some(Allow::Edit);
     landing.resolve.iter().try_for_each(|agent| hub.settings_for(on_agent(flags.clone(), agent)).map(drop))?;
@@ -107,6 +110,17 @@ pub async fn run(run: &Run, landing: &Landing) -> Result<Finish> {
     if let Some((before, after)) = change {
         run.note_change(before, after).await?;
         finish.ending.hint = Some(format!("`segue undo {}` takes it back.", run.job));
+    }
+    if let Some(why) = attempt
+        .as_ref()
+        .filter(|_| finish.ending.outcome == Outcome::Done)
+        .and_then(|attempt| attempt.proof.as_ref()?.barred.clone().or(attempt.detail.clone()))
+    {
+        finish
+            .ending
+            .detail
+            .get_or_insert_default()
+            .push_str(&format!("\nIn its race it could not win: {}", segue_model::title_of(&why)));
     }
     // The user's choice is the one that counts in the agents' record.
     if let Some((race, attempt)) = thread.job.zip(attempt).filter(|_| finish.ending.outcome == Outcome::Done)
@@ -145,12 +159,16 @@ pub async fn deliver(run: &Run, delivery: Delivery<'_>) -> Result<(Finish, Optio
             run.once(&key("ours"), check_out_head(run, bench.clone())).await?
         }
     };
-    let (mut tree, mut flags) = (ours.clone(), delivery.flags.clone());
+    let (mut tree, mut flags, mut left_out, mut taken) = (ours.clone(), delivery.flags.clone(), vec![], vec![]);
     for (product, number) in delivery.products.iter().zip(1..) {
         if run.hub.existing(&product.thread)?.settings.enforcement.is_confined() {
             flags.sandbox = Some(true);
         }
-        let (merged, conflicts) = run.once(&key(&format!("merge{number}")), merge(run, tree.clone(), product)).await?;
+        let merging = merge(run, tree.clone(), product, delivery.branch.is_none());
+        let Merge { tree: merged, conflicts, theirs, left_out: more } =
+            run.once(&key(&format!("merge{number}")), merging).await?;
+        left_out.extend(more);
+        taken.push((&product.thread, theirs));
         tree = match delivery.resolve {
             _ if conflicts.is_empty() => merged,
             None => {
@@ -158,21 +176,30 @@ pub async fn deliver(run: &Run, delivery: Delivery<'_>) -> Result<(Finish, Optio
                     Outcome::Failed,
                     format!("nothing was changed, since these conflict: {}", listed(&conflicts)),
                 );
-                let hint = format!("Hand the conflict to an agent with: segue land {} --resolve AGENT", product.thread);
+                let hint = format!(
+                    "Hand the conflict to an agent with: segue land {}{} --resolve AGENT",
+                    product.thread,
+                    delivery.branch.iter().map(|(name, _)| format!(" --branch {name}")).collect::<String>()
+                );
                 return Ok((ending.hint(hint).into(), None));
             }
             Some(agent) => {
                 let task = named(&key(&format!("resolve{number}")), "resolve", TaskKind::Part);
                 match resolve(run, task, on_agent(flags.clone(), agent), product, (tree, merged), conflicts).await? {
-                    Ok(resolved) => resolved,
+                    Ok((resolved, kept)) => {
+                        left_out.extend(kept.iter().map(|path| format!("{path} (it conflicts, and yours was kept)")));
+                        resolved
+                    }
                     Err(failure) => return Ok((failure, None)),
                 }
             }
         };
     }
+    let left_out =
+        if left_out.is_empty() { String::new() } else { format!("\nLeft in the worktree: {}", listed(&left_out)) };
     if tree == ours {
         return Ok((
-            Ending::because(Outcome::Empty, "there is nothing to land that is not there already")
+            Ending::because(Outcome::Empty, format!("there is nothing to land that is not there already{left_out}"))
                 .hint("Nothing was changed.")
                 .into(),
             None,
@@ -215,7 +242,11 @@ pub async fn deliver(run: &Run, delivery: Delivery<'_>) -> Result<(Finish, Optio
             (files, format!("on the branch {name}"), None)
         }
     };
-    let ending = Ending::because(Outcome::Done, format!("landed {place}, {checked}: {}", listed(&files)));
+    let ending = Ending::because(Outcome::Done, format!("landed {place}, {checked}: {}{left_out}", listed(&files)));
+    for (thread, tree) in taken.into_iter().filter(|_| change.is_some()) {
+        let landed = Event::Landed { job: run.job.clone(), tree };
+        run::persist(&run.hub, || run.hub.append(thread, None, vec![landed.clone()], None)).await?;
+    }
     Ok((Finish { ending, ..Finish::done(files) }, change))
 }
 
@@ -236,29 +267,61 @@ async fn check_out_head(run: &Run, dir: PathBuf) -> Result<String> {
         source.add(&made)
     })
     .await?;
-    let tree = run.git_in(dir, segue_repo::Snapshots::take).await?;
+    // Where git sees no change, the user's own bytes stand, as the work began from those: a checkout may convert line endings.
+    let dirty: HashSet<_> = with_source(run, run.root.clone(), |source| source.dirty()).await?.into_iter().collect();
+    let present = run.git(Snapshots::take).await?;
+    let tree = run.git_in(dir, move |snapshots| {
+        let tree = snapshots.revert(&snapshots.take()?, &present, |path| dirty.contains(path))?;
+        snapshots.mirror(&tree).map(|_| tree)
+    });
+    let tree = tree.await?;
     run.kept(|_| Ok(tree)).await
 }
 
-async fn merge(run: &Run, ours: String, product: &Product) -> Result<(String, Vec<String>)> {
-    let ((base, theirs), job) = (run.trees_of(product.clone()).await?, run.job.clone());
+#[derive(Serialize, Deserialize)]
+struct Merge {
+    tree: String,
+    conflicts: Vec<String>,
+    theirs: String,
+    left_out: Vec<String>,
+}
+
+/// `into_checkout` says that an earlier landing of the same worktree may be part of `ours`.
+async fn merge(run: &Run, ours: String, product: &Product, into_checkout: bool) -> Result<Merge> {
+    let (Work { from, to, left_out }, job) = (run.work_of(product.clone()).await?, run.job.clone());
+    let stands = |(job, _): &(String, String)| run.hub.existing(job).is_ok_and(|job| job.undone.is_empty());
+    let landed = run.hub.existing(&product.thread)?.landed.filter(|landed| into_checkout && stands(landed));
     run.git(move |snapshots| {
-        if let Some(change) =
-            snapshots.changes(&base, &theirs)?.into_iter().find(|change| change.kind == Kind::Oversized)
-        {
+        if let Some(change) = snapshots.changes(&from, &to)?.into_iter().find(|change| change.kind == Kind::Oversized) {
             return Err(io::Error::other(format!(
                 "{} is too large for a snapshot, so nothing was landed",
                 change.path.display()
             )));
         }
-        let merged = snapshots.merge(&base, &ours.parse()?, &theirs)?;
+        let ours = ours.parse()?;
+        let mut merged = snapshots.merge(&from, &ours, &to)?;
+        if let Some((_, landed)) = landed {
+            // What is still as it was landed, or conflicts with the old base, is merged from there.
+            let landed = landed.parse()?;
+            let since: HashSet<_> = snapshots.paths(&landed, &ours)?.into_iter().collect();
+            let base = snapshots.revert(&landed, &from, |path| {
+                !since.contains(path) || merged.conflicts.iter().any(|other| other == path)
+            })?;
+            merged = snapshots.merge(&base, &ours, &to)?;
+        }
+        snapshots.keep(&job, &[&to])?;
         snapshots.keep(&job, &[&merged.tree])?;
-        Ok((merged.tree.to_string(), shown(&merged.conflicts)))
+        Ok(Merge {
+            tree: merged.tree.to_string(),
+            conflicts: shown(&merged.conflicts),
+            theirs: to.to_string(),
+            left_out,
+        })
     })
     .await
 }
 
-/// Has an agent settle the conflicts of `merged`, in a worktree of its own.
+/// Has an agent settle the conflicts of `merged`, in a worktree of its own. Also returns those that are left as ours.
 async fn resolve(
     run: &Run,
     task: TaskInfo,
@@ -266,7 +329,7 @@ async fn resolve(
     product: &Product,
     (ours, merged): (String, String),
     conflicts: Vec<String>,
-) -> Result<Result<String, Finish>> {
+) -> Result<Result<(String, Vec<String>), Finish>> {
     let text = format!(
         "Two sets of changes were merged here, and conflict. Between the markers, the first side is what the project has \
          now, and the second is work on this request:\n{}Keep the intent of both and remove every marker, by editing the \
@@ -280,21 +343,27 @@ async fn resolve(
     let Some(thread) = resolved.thread.clone().filter(|_| resolved.is_done()) else {
         return Ok(Err(Finish::failed(&resolved)));
     };
-    let tree =
-        run.once(&resolved.key, async { Ok(merge(run, merged, &Product { thread, litter: None }).await?.0) }).await?;
+    let tree = run
+        .once(&resolved.key, async { Ok(merge(run, merged, &Product { thread, litter: None }, false).await?.tree) })
+        .await?;
     let result = tree.clone();
-    let marked = run.git(move |snapshots| {
-        let mut marked = vec![];
-        for path in conflicts {
-            let lines = snapshots.gained(&ours.parse()?, &result.parse()?, &path)?;
+    let examined = run.git(move |snapshots| {
+        let (ours, result, mut marked) = (ours.parse()?, result.parse()?, vec![]);
+        for path in &conflicts {
+            let lines = snapshots.gained(&ours, &result, path)?;
             marked.extend(
-                lines.iter().any(|line| line.starts_with("<<<<<<<") || line.starts_with(">>>>>>>")).then_some(path),
+                lines
+                    .iter()
+                    .any(|line| line.starts_with("<<<<<<<") || line.starts_with(">>>>>>>"))
+                    .then(|| path.clone()),
             );
         }
-        Ok(marked)
+        let changed = shown(&snapshots.paths(&ours, &result)?);
+        Ok((marked, conflicts.into_iter().filter(|path| !changed.contains(path)).collect()))
     });
-    Ok(match &marked.await?[..] {
-        [] => Ok(tree),
+    let (marked, kept) = examined.await?;
+    Ok(match &marked[..] {
+        [] => Ok((tree, kept)),
         marked => Err(Ending::because(
             Outcome::Failed,
             format!("nothing was changed, since markers are left in: {}", listed(marked)),

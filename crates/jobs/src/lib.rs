@@ -52,6 +52,10 @@ impl Jobs {
 
     pub async fn execute(self: &Arc<Self>, Request { id, mut command }: Request, peer: &Peer) -> Result<String> {
         use Command::*;
+        if command.prompt_mut().is_some_and(|prompt| !prompt.uploads.is_empty()) {
+            peer.may_send(&command)?;
+            command.prompt_mut().into_iter().try_for_each(|prompt| self.hub.take_uploads(prompt))?;
+        }
         let job = match &command {
             Cancel { thread, .. } | Close { thread } | Remove { thread, .. } | Diff { thread, .. } => {
                 self.job(thread)?

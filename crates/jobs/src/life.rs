@@ -74,6 +74,10 @@ impl Jobs {
             return Ok(reply);
         }
         let job = self.idle_job(job)?;
+        if self.hub.store().memo(&job.id, run::PRUNED)? == Some(true) {
+            return Err(Error::usage(format!("job {} was pruned, so its tasks have nowhere to go on", job.id))
+                .hint("Their work can still be landed."));
+        }
         let mut events = vec![Event::Seen { turns: vec![job.turns] }];
         let mut outline = self.hub.store().memo(&job.id, run::OUTLINE)?.unwrap_or_default();
         if let Some(mended) = mended {
@@ -176,6 +180,7 @@ impl Jobs {
                     let kept = |error: Error| Error::usage(format!("{} is kept: {error}", worktree.dir.display()));
                     hub.rescue_worktree(&thread, worktree, &env).map_err(kept)?;
                     count += 1;
+                    (count == 1).then(|| hub.append(&job.id, None, vec![memo(run::PRUNED, true)], None)).transpose()?;
                 }
             }
             Ok(count)

@@ -3,6 +3,8 @@
 mod proof;
 mod review;
 
+use std::time::Duration;
+
 use futures_util::future::{try_join, try_join_all};
 use futures_util::{FutureExt, TryFutureExt};
 use segue_hub::Hub;
@@ -14,8 +16,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::run::{self, Finish, Run};
 use crate::task::{Order, named, on_agent};
+use crate::trees::Work;
 
 const MAX_ATTEMPTS: usize = 16;
+const BASE_GRACE: Duration = Duration::from_millis(500);
 pub const BLEND: &str = "blend";
 
 /// The trees before and after the check on the base.
@@ -46,6 +50,9 @@ pub fn prepare(hub: &Hub, race: &mut Race, flags: &mut Prompt) -> Result<Outline
     if !writes && flags.check.is_some() {
         return Err(Error::usage("with --allow read, the attempts can change nothing for a check to test"));
     }
+    if writes {
+        proof::settle_globs(&mut race.protect, flags)?;
+    }
     let reviewers = race.judge.iter().chain(&race.blend).filter(|agent| !agent.is_empty());
     for agent in race.agents.iter().chain(reviewers) {
         if hub.settings_for(on_agent(flags.clone(), agent))?.remote_cwd.is_some() && writes {
@@ -75,7 +82,8 @@ pub async fn run(run: &Run, prefix: &str, race: &Race, mut flags: Prompt) -> Res
         _ => Some(run.once(&format!("{prefix}base"), run.take_checkout()).await?),
     };
     let heat = Heat { run, prefix, race, flags, base };
-    let (litter, others) = (heat.check_base().boxed().shared(), run.stop.child_token());
+    let others = run.stop.child_token();
+    let litter = heat.check_base(&others).boxed().shared();
     let attempts = race.agents.iter().zip(1..).map(async |(agent, number): (&String, u32)| {
         let attempt = heat
             .attempt(&number.to_string(), agent, on_agent(heat.flags.clone(), agent), litter.clone(), &others)
@@ -122,19 +130,31 @@ impl Heat<'_> {
     }
 
     /// Runs the check in a new worktree of a snapshot.
-    async fn check(&self, key: &str, label: &str, tree: String, sandbox: Option<bool>) -> Result<TaskInfo> {
+    async fn check(
+        &self,
+        key: &str,
+        label: &str,
+        tree: String,
+        sandbox: Option<bool>,
+        stop: &CancellationToken,
+    ) -> Result<TaskInfo> {
         let (task, line) =
             (self.task(&self.run.fresh(key), label, TaskKind::Part), self.flags.check.as_deref().unwrap_or_default());
-        let checked =
-            self.run.perform(Order::check(task, line, Some(tree), &Prompt { sandbox, ..self.flags.clone() })).await?;
+        let checked = self
+            .run
+            .perform(Order {
+                stop: Some(stop),
+                ..Order::check(task, line, Some(tree), &Prompt { sandbox, ..self.flags.clone() })
+            })
+            .await?;
         let thread = checked.thread.as_ref().and_then(|thread| self.run.hub.existing(thread).ok());
         self.run.discard_later(thread.and_then(|thread| thread.settings.worktree));
         Ok(checked)
     }
 
-    async fn check_base(&self) -> Result<Litter> {
+    async fn check_base(&self, stop: &CancellationToken) -> Result<Litter> {
         let Some(base) = self.base.clone().filter(|_| self.flags.check.is_some()) else { return Ok(None) };
-        let checked = self.check("base", "base", base, self.flags.sandbox).await?;
+        let checked = self.check("base", "base", base, self.flags.sandbox, stop).await?;
         let turn =
             checked.thread.zip(checked.turn).map(|(thread, turn)| self.run.hub.turn(&thread, turn)).transpose()?;
         Ok(turn.and_then(|turn| turn.snapshot).map(|shot| (shot.before, shot.after)))
@@ -167,8 +187,10 @@ impl Heat<'_> {
             return self.run.record(&attempt).await.map(|()| attempt);
         };
         let is_confined = self.run.hub.existing(&thread)?.settings.enforcement.is_confined();
-        let product = Product { thread, litter: litter.await? };
-        let examined = self.run.trees_of(product.clone()).and_then(|(from, to)| {
+        // A check that passes on the base too takes about as long there, so one that is far slower says nothing of this.
+        let patience = if self.race.first { BASE_GRACE } else { Duration::MAX };
+        let product = Product { thread, litter: tokio::time::timeout(patience, litter).await.unwrap_or(Ok(None))? };
+        let examined = self.run.work_of(product.clone()).and_then(|Work { from, to, .. }| {
             let protect = self.race.protect.clone();
             self.run.git(move |snapshots| proof::examine(snapshots, &base.parse()?, &from, &to, &protect))
         });
@@ -186,7 +208,8 @@ impl Heat<'_> {
             proof.check = Some(attempt.is_done());
             if let Some(tree) = restored {
                 let label = format!("{label}, with the protected paths restored");
-                let checked = self.check(&format!("{key}-check"), &label, tree, is_confined.then_some(true)).await?;
+                let checked =
+                    self.check(&format!("{key}-check"), &label, tree, is_confined.then_some(true), stop).await?;
                 proof.own_check = proof.check.replace(checked.is_done());
                 if !checked.is_done() {
                     let why = format!("with the protected paths restored: {}", checked.detail.unwrap_or_default());
@@ -201,9 +224,7 @@ impl Heat<'_> {
     /// The winner, and why it won or why none did.
     async fn decide<'t>(&self, attempts: &'t [TaskInfo]) -> Result<(Option<&'t TaskInfo>, String)> {
         let mut passing: Vec<_> = attempts.iter().filter(|attempt| can_win(attempt)).collect();
-        let size = |attempt: &TaskInfo| {
-            attempt.proof.as_ref().map(|proof| (proof.own_check.is_some(), proof.added + proof.removed))
-        };
+        let size = |attempt: &TaskInfo| attempt.proof.as_ref().map(|proof| (proof.edits_tests, proof.size));
         passing.sort_by_key(|attempt| (attempt.label != BLEND, size(attempt), attempt.duration_ms));
         let (passes, is_checked) =
             (if self.flags.check.is_some() { "passes" } else { "is done" }, self.flags.check.is_some());
@@ -215,9 +236,7 @@ impl Heat<'_> {
             let first = passing.iter().min_by_key(|attempt| attempt.started + attempt.duration_ms);
             return Ok(won(first.unwrap_or(&best), &format!("it is the first that {passes}")));
         }
-        if passing.len() == 1 {
-            return Ok(won(best, &format!("it is the only one that {passes} and can be trusted")));
-        }
+
         let mut remark = String::new();
         if let Some(judge) = &self.race.judge {
             match self.judge(judge, &passing).await? {
@@ -228,7 +247,20 @@ impl Heat<'_> {
         }
         Ok(match best.label == BLEND {
             true => won(best, &format!("it reconciles the others, and {passes}.{remark}")),
-            false if is_checked => won(best, &format!("of the {} that pass, it changes least.{remark}", passing.len())),
+            false if passing.len() == 1 && (is_checked || remark.is_empty()) => {
+                won(best, &format!("it is the only one that {passes} and can be trusted.{remark}"))
+            }
+            false if is_checked => {
+                let among = if passing
+                    .iter()
+                    .any(|other| size(other).unwrap_or_default().0 != size(best).unwrap_or_default().0)
+                {
+                    "pass and leave the tests alone"
+                } else {
+                    "pass"
+                };
+                won(best, &format!("of those that {among}, it changes least, tests aside.{remark}"))
+            }
             false => (None, format!("no attempt wins: without --check or --judge, nothing tells them apart.{remark}")),
         })
     }

@@ -20,6 +20,7 @@ use crate::slots::Slots;
 pub const TERMS: &str = "terms";
 pub const OUTLINE: &str = segue_model::Outline::MEMO;
 pub const RESULT: &str = "result";
+pub const PRUNED: &str = "pruned";
 pub const CANCELLED: &str = "cancelled";
 
 const USUAL_PARALLEL: usize = 4;
@@ -165,7 +166,7 @@ impl Run {
 
     /// Puts snapshots around work that may write in the checkout, for `diff` and `undo`.
     pub async fn watching_files(&self, work: impl Future<Output = Result<Finish>>) -> Result<Finish> {
-        if !segue_repo::is_checkout(&self.root) || self.flags.allow == Some(Allow::Read) {
+        if !segue_repo::is_checkout(&self.root) || self.flags.allow == Some(Allow::Read) || self.flags.worktree {
             return work.await;
         }
         let before = self.once(&self.fresh("files"), async { Ok(self.take_checkout().await.ok()) }).await?;

@@ -77,7 +77,7 @@ pub async fn send(hub: &Arc<Hub>, command: Command) -> Result<String> {
 
 /// Only the user can start a job.
 async fn execute(hub: &Arc<Hub>, id: String, command: Command) -> Result<String> {
-    hub.execute(Request { id, command }, &Peer::User { uid: 0 }).await
+    hub.execute(Request { id, command }, &Peer::User { uid: 0, device: None }).await
 }
 
 /// How a turn went.

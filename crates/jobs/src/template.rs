@@ -49,8 +49,17 @@ pub fn names(source: &str, is_expression: bool) -> Result<BTreeSet<String>, Faul
         true => ENGINE.compile_expression(source).map(|expression| expression.undeclared_variables(true)),
         false => ENGINE.template_from_str(source).map(|template| template.undeclared_variables(true)),
     };
-    let is_own = |name: &String| ENGINE.globals().all(|(global, _)| global != name);
-    Ok(names.map_err(explain(source))?.into_iter().filter(is_own).collect())
+    Ok(names.map_err(explain(source))?.into_iter().collect())
+}
+
+/// Whether the language itself has this name, as it has `range`.
+pub fn is_global(name: &str) -> bool {
+    ENGINE.globals().any(|(global, _)| global == name)
+}
+
+/// A command prints text, so the usual ways of printing no count as false.
+pub fn holds(value: &Value) -> bool {
+    value.as_str().map_or(value.is_true(), |text| !["", "false", "no", "0"].contains(&&*text.trim().to_lowercase()))
 }
 
 pub fn render(source: &str, context: Value) -> Result<String, Fault> {

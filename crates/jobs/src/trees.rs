@@ -2,12 +2,27 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::path::{Path, PathBuf};
 
 use segue_hub::{blocking, toolchain};
 use segue_model::{Error, Event, Product, Result};
 use segue_repo::{Kind, Snapshots, TreeId};
 
 use crate::run::Run;
+
+/// The work in a worktree.
+pub struct Work {
+    pub from: TreeId,
+    pub to: TreeId,
+    /// What else has changed there, each with why it does not count.
+    pub left_out: Vec<String>,
+}
+
+/// A check may make one of these too, and yet an agent's own is part of its work.
+fn is_lock_file(path: &Path) -> bool {
+    path.to_str()
+        .is_some_and(|path| [".lock", "lock.json", "lock.yaml", ".sum"].iter().any(|ending| path.ends_with(ending)))
+}
 
 impl Run {
     /// Works with the snapshots of the job's checkout.
@@ -20,7 +35,7 @@ impl Run {
 
     pub async fn git_in<T: Send + 'static>(
         &self,
-        root: std::path::PathBuf,
+        root: PathBuf,
         work: impl FnOnce(&Snapshots) -> io::Result<T> + Send + 'static,
     ) -> Result<T> {
         let (hub, toolchain) = (self.hub.clone(), toolchain(&self.flags.env)?);
@@ -51,32 +66,41 @@ impl Run {
         self.append(vec![Event::Snapshot(pair.await?.into())]).await
     }
 
-    /// The trees that a worktree's work began from and has come to.
-    pub async fn trees_of(&self, Product { thread, litter }: Product) -> Result<(TreeId, TreeId)> {
+    pub async fn work_of(&self, Product { thread, litter }: Product) -> Result<Work> {
         let thread = self.hub.existing(&thread)?;
+        let since = segue_hub::work_began(&thread);
         let worktree =
             thread.settings.worktree.ok_or_else(|| Error::usage(format!("thread {} has no worktree", thread.id)))?;
-        let turns = self.hub.store().turns(&thread.id)?;
-        let shots: Vec<_> =
-            turns.into_iter().filter_map(|turn| turn.snapshot).filter(|shot| shot.root == worktree.dir).collect();
+        let mut shots = self.hub.store().turns(&thread.id)?.into_iter().filter_map(|turn| turn.snapshot);
         // What the setup made is not the agent's work.
-        let base =
-            shots.first().filter(|_| thread.set_up.is_some()).map_or(worktree.base, |first| first.before.clone());
-        let is_there = worktree.dir.exists();
+        let first = shots.find(|shot| shot.root == worktree.dir).filter(|_| thread.set_up.is_some());
+        let (base, is_there) = (first.map_or(worktree.base, |first| first.before), worktree.dir.exists());
         self.git_in(if is_there { worktree.dir } else { self.root.clone() }, move |snapshots| {
-            let gone = || io::Error::other(format!("the worktree of thread {} is gone", thread.id));
-            let (base, now) = match is_there {
-                true => (base.parse()?, snapshots.take()?),
-                false => (base.parse()?, shots.last().ok_or_else(gone)?.after.parse()?),
-            };
-            let Some((before, after)) = litter.filter(|(before, after)| before != after) else {
-                return Ok((base, now));
-            };
-            let changes = snapshots.changes(&before.parse()?, &after.parse()?)?;
-            let left: BTreeSet<_> =
-                changes.into_iter().filter(|change| change.kind == Kind::Added).map(|change| change.path).collect();
-            let now = snapshots.revert(&base, &now, |path| left.contains(path))?;
-            Ok((base, now))
+            let gone = |_| io::Error::other(format!("the worktree of thread {} is gone", thread.id));
+            let (from, now) = (
+                base.parse()?,
+                if is_there { snapshots.take()? } else { snapshots.rescued(&thread.id).map_err(gone)? },
+            );
+            let nested = if is_there { snapshots.nested_work(since)? } else { vec![] };
+            let (mut left, veiled) = (BTreeSet::new(), snapshots.revealed_or_hidden(&from, &now)?);
+            if let Some((before, after)) = litter.filter(|(before, after)| before != after) {
+                let (after, changed) = (after.parse()?, snapshots.paths(&from, &now)?);
+                let (made, differing) = (snapshots.changes(&before.parse()?, &after)?, snapshots.paths(&after, &now)?);
+                let made = made.into_iter().filter(|change| change.kind == Kind::Added).map(|change| change.path);
+                left.extend(
+                    made.filter(|path| changed.contains(path) && !(is_lock_file(path) && differing.contains(path))),
+                );
+            }
+            let to = snapshots.revert(&from, &now, |path| left.contains(path) || veiled.contains(path))?;
+            let reasons = [
+                (Vec::from_iter(veiled), "ignored"),
+                (nested, "a repository of its own"),
+                (Vec::from_iter(left), "the check makes it"),
+            ];
+            let named = reasons
+                .into_iter()
+                .flat_map(|(paths, why)| paths.into_iter().map(move |path| format!("{} ({why})", path.display())));
+            Ok(Work { from, to, left_out: named.collect() })
         })
         .await
     }

@@ -1,8 +1,9 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// A row of `segue agents`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentRow {
     pub id: String,
@@ -26,7 +27,7 @@ pub struct AgentRow {
     pub capabilities: Capabilities,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Availability {
     Installed,
@@ -36,7 +37,7 @@ pub enum Availability {
 }
 
 /// What an agent can do. `None` means that it was not probed, which is not a no.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Capabilities {
     pub version: Option<String>,
@@ -62,18 +63,21 @@ pub struct Capabilities {
     /// `config option`, `session/set_model`, a flag, or `none`.
     pub model_choice: Option<String>,
     pub model_vendors: Vec<String>,
+    /// What `--mode` can name.
+    pub modes: Vec<String>,
     /// `systemPrompt`, `_meta.systemPrompt` or `first message`.
     pub instructions: Option<String>,
     pub instruction_file: Option<String>,
 }
 
 /// What an agent said of itself, as it said it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Answers {
     /// A hash of the command that gave them. They say nothing about another.
     pub source: String,
     #[serde(with = "crate::rfc3339")]
+    #[schemars(with = "String")]
     pub date: crate::Millis,
     /// The preset that it was recognised as.
     pub like: Option<String>,
@@ -87,7 +91,7 @@ pub struct Answers {
 }
 
 /// A row of `segue agents models`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModelRow {
     pub agent: String,
     pub id: String,
@@ -97,7 +101,7 @@ pub struct ModelRow {
 }
 
 /// How far an agent got when it was tried.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Checkup {
     pub agent: String,
     pub ok: bool,
@@ -105,7 +109,7 @@ pub struct Checkup {
     pub answers: Option<Answers>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckupStep {
     pub step: String,
     pub ok: bool,
@@ -115,7 +119,7 @@ pub struct CheckupStep {
 }
 
 /// What is left to do after `login`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Login {
     Done,

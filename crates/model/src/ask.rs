@@ -1,9 +1,10 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Action, Millis, Outcome, Rule, Scope};
 
 /// Something that an agent wants to do, as a person needs to see it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Ask {
     pub id: String,
@@ -47,12 +48,14 @@ pub struct Ask {
     pub always: Vec<Rule>,
     /// When it is allowed, or rejected, unless someone has answered.
     #[serde(skip_serializing_if = "Option::is_none", with = "crate::rfc3339::optional")]
+    #[schemars(with = "Option<String>")]
     pub allows_at: Option<Millis>,
     #[serde(skip_serializing_if = "Option::is_none", with = "crate::rfc3339::optional")]
+    #[schemars(with = "Option<String>")]
     pub rejects_at: Option<Millis>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AskOption {
     pub option_id: String,
@@ -62,7 +65,7 @@ pub struct AskOption {
     pub kind: OptionKind,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OptionKind {
     AllowOnce,
@@ -81,7 +84,7 @@ impl OptionKind {
 }
 
 /// A person's reply to an ask.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Answer {
     Approve,
@@ -134,7 +137,7 @@ impl Ask {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum InboxRow {
     Ask(Box<OpenAsk>),
@@ -142,8 +145,18 @@ pub enum InboxRow {
     Proposal(Box<crate::Proposal>),
 }
 
+impl InboxRow {
+    pub fn id(&self) -> &str {
+        match self {
+            Self::Ask(open) => &open.ask.id,
+            Self::Turn(turn) => &turn.id,
+            Self::Proposal(proposal) => &proposal.id,
+        }
+    }
+}
+
 /// A turn that ended in the background, at which nobody has looked.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct UnseenTurn {
     /// `THREAD:TURN`.
     pub id: String,
@@ -154,10 +167,11 @@ pub struct UnseenTurn {
     pub outcome: Outcome,
     pub detail: Option<String>,
     #[serde(with = "crate::rfc3339")]
+    #[schemars(with = "String")]
     pub time: Millis,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OpenAsk {
     #[serde(flatten)]
     pub ask: Ask,
@@ -169,5 +183,6 @@ pub struct OpenAsk {
     #[serde(default)]
     pub more: u32,
     #[serde(with = "crate::rfc3339")]
+    #[schemars(with = "String")]
     pub time: Millis,
 }

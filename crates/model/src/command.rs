@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -9,8 +10,11 @@ use crate::{Allow, Answer, Choices, Settings, Undo};
 /// Half of the largest frame, which leaves room for the rest of the request.
 pub const MAX_PROMPT_BYTES: usize = 16 << 20;
 
+/// A prompt, with room for its caller's environment.
+pub const MAX_BODY_BYTES: usize = MAX_PROMPT_BYTES + (4 << 20);
+
 /// A command with the id that makes it safe to repeat.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Request {
     pub id: String,
     #[serde(flatten)]
@@ -27,7 +31,7 @@ impl Request {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Command {
     /// Replies with [`Accepted`]. The others reply with `null`, unless they say otherwise.
@@ -39,6 +43,7 @@ pub enum Command {
     Wake {
         thread: String,
         turn: Option<u32>,
+        #[serde(default)]
         env: Environment,
     },
     /// Cancels one turn, or the running one and all that are queued. Replies with [`Cancelled`].
@@ -72,6 +77,7 @@ pub enum Command {
         turn: Option<u32>,
         #[serde(default)]
         without_patch: bool,
+        #[serde(default)]
         env: Environment,
     },
     /// Replies with [`crate::Undid`].
@@ -81,12 +87,14 @@ pub enum Command {
         thread: String,
         turn: Option<u32>,
         name: Option<String>,
+        #[serde(default)]
         caller: Caller,
     },
     /// Asks the installed agents for their sessions. Replies with [`crate::OwnSessions`].
     Sessions {
         #[serde(default)]
         here: bool,
+        #[serde(default)]
         caller: Caller,
     },
     /// Makes a thread of an agent's own session, and replies with it. `session` is `AGENT/ID`, or `AGENT` or nothing for
@@ -94,6 +102,7 @@ pub enum Command {
     Adopt {
         session: Option<String>,
         name: Option<String>,
+        #[serde(default)]
         caller: Caller,
     },
     /// Writes over `file`, which exists. Replies with [`crate::Exported`].
@@ -102,12 +111,14 @@ pub enum Command {
         file: PathBuf,
         #[serde(default)]
         markdown: bool,
+        #[serde(default)]
         env: Environment,
     },
     /// Replies with [`crate::Imported`].
     Import {
         file: PathBuf,
         name: Option<String>,
+        #[serde(default)]
         caller: Caller,
     },
     /// Checks a bundle, and replies with [`crate::BundledPatch`].
@@ -130,6 +141,7 @@ pub enum Command {
     },
     /// In the project at `cwd`, or for an agent's process, in its thread's. Replies with [`crate::Memories`].
     Memory {
+        #[serde(default)]
         cwd: PathBuf,
         request: crate::MemoryRequest,
     },
@@ -140,16 +152,19 @@ pub enum Command {
     },
     /// Waits for a rule or a person, and replies with [`crate::Consulted`].
     Consult {
+        #[serde(default)]
         cwd: PathBuf,
         about: crate::Consultation,
     },
     /// Replies with [`crate::Servers`]. `listed` is one of them and its tools, for the cache.
     Servers {
+        #[serde(default)]
         caller: Caller,
         listed: Option<(String, Vec<Value>)>,
     },
     /// Replies with a [`crate::Passage`] of one of the project's threads.
     Read {
+        #[serde(default)]
         cwd: PathBuf,
         thread: Option<String>,
         turn: Option<u32>,
@@ -181,6 +196,7 @@ pub enum Command {
     /// Removes the worktrees of a job that has ended, and replies with how many there were.
     PruneJob {
         job: String,
+        #[serde(default)]
         env: Environment,
     },
     /// Ends the processes of a thread or job that has no work left, and the daemon if nothing else needs it.
@@ -193,6 +209,7 @@ pub enum Command {
     /// With `refresh`, it replies at once with none, and tries only those whose answers are old.
     Probe {
         agents: Vec<String>,
+        #[serde(default)]
         caller: Caller,
         #[serde(default)]
         refresh: bool,
@@ -201,6 +218,7 @@ pub enum Command {
     Login {
         agent: String,
         method: Option<String>,
+        #[serde(default)]
         caller: Caller,
     },
     /// Replies with the end of the thread's traffic, as lines of text.
@@ -209,6 +227,7 @@ pub enum Command {
     },
     /// Trusts the configuration of the project at `cwd` as it is now, or stops to. Replies with [`Trusted`].
     Trust {
+        #[serde(default)]
         cwd: PathBuf,
         #[serde(default)]
         revoke: bool,
@@ -221,18 +240,96 @@ pub enum Command {
         key: String,
         value: Option<String>,
     },
+    /// Replies with a [`crate::ServerRow`] of each MCP server.
+    ListServers {
+        #[serde(default)]
+        caller: Caller,
+    },
+    /// Replies with a [`crate::Credential`], which is not kept: a repeat adds another device.
+    AddDevice {
+        name: String,
+        access: crate::Access,
+    },
+    /// By its id or its name.
+    RemoveDevice {
+        device: String,
+    },
+    /// Replies with an [`crate::Offer`].
+    OfferPairing {
+        access: crate::Access,
+    },
+    /// Trades an offer's code for a [`crate::Credential`].
+    Pair(crate::Pairing),
+    /// Has the device that sends it get push messages, or without a subscription, no more.
+    Subscribe {
+        subscription: Option<crate::Subscription>,
+    },
     /// Ends every agent, then the daemon.
     StopDaemon,
     /// Ends the daemon alone, so that another can take over its agents.
     ExitDaemon,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+impl Command {
+    pub fn prompt_mut(&mut self) -> Option<&mut Prompt> {
+        match self {
+            Self::Prompt(prompt)
+            | Self::Warm(prompt)
+            | Self::Policy { under: prompt, .. }
+            | Self::ResumeJob { flags: prompt, .. } => Some(prompt),
+            Self::StartJob(spec) | Self::OutlineJob(spec) => Some(&mut spec.flags),
+            _ => None,
+        }
+    }
+
+    /// Gives a device's command its listener's environment, and its directory unless it names one.
+    pub fn stand_in(&mut self, listener: &Caller) {
+        let (cwd, env) = match self {
+            Self::Wake { env, .. }
+            | Self::Remove { env, .. }
+            | Self::Diff { env, .. }
+            | Self::Export { env, .. }
+            | Self::PruneJob { env, .. }
+            | Self::Undo(Undo { env, .. }) => (None, Some(env)),
+            Self::Fork { caller, .. }
+            | Self::Sessions { caller, .. }
+            | Self::Adopt { caller, .. }
+            | Self::Import { caller, .. }
+            | Self::Servers { caller, .. }
+            | Self::ListServers { caller }
+            | Self::Probe { caller, .. }
+            | Self::Login { caller, .. } => (Some(&mut caller.cwd), Some(&mut caller.env)),
+            Self::Memory { cwd, .. } | Self::Consult { cwd, .. } | Self::Read { cwd, .. } | Self::Trust { cwd, .. } => {
+                (Some(cwd), None)
+            }
+            other => other.prompt_mut().map(|prompt| (&mut prompt.cwd, &mut prompt.env)).unzip(),
+        };
+        cwd.into_iter().filter(|cwd| cwd.as_os_str().is_empty()).for_each(|cwd| cwd.clone_from(&listener.cwd));
+        env.into_iter().for_each(|env| env.clone_from(&listener.env));
+    }
+
+    /// Whether it changes nothing, starts nothing and shows no setting.
+    pub fn only_looks(&self) -> bool {
+        use crate::MemoryRequest::{List, Search};
+        matches!(
+            self,
+            Self::Diff { .. }
+                | Self::Queue { change: None, .. }
+                | Self::Read { .. }
+                | Self::Memory { request: List { .. } | Search { .. }, .. }
+        )
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Prompt {
     pub target: Target,
     /// ACP content blocks.
     pub content: Vec<Value>,
+    /// Files from a device, which are stored and go after the content.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub uploads: Vec<Upload>,
     /// The caller's directory.
     pub cwd: PathBuf,
     /// Whether `cwd` was asked for by name, so that it moves a thread that works elsewhere.
@@ -272,6 +369,13 @@ pub struct Prompt {
     pub inner: Inner,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Upload {
+    pub name: String,
+    /// Base64.
+    pub data: String,
+}
+
 /// The part of a prompt that only the daemon can fill in.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Inner {
@@ -302,7 +406,7 @@ pub enum Work {
     Command,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Target {
     #[default]
@@ -313,7 +417,7 @@ pub enum Target {
     Latest,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct NewAgent {
     pub name: String,
@@ -325,7 +429,7 @@ pub struct NewAgent {
     pub remote_cwd: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum QueueChange {
     /// Replaces the text. Attachments stay.
@@ -343,7 +447,7 @@ pub enum QueueChange {
     },
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum PolicyQuestion {
     /// Replies with [`crate::PolicyInfo`].
@@ -354,16 +458,18 @@ pub enum PolicyQuestion {
     Try { file: PathBuf },
     /// By its place in the list, from 1. Replies with the rule.
     Remove { number: usize },
+    /// Adds a rule to the user's configuration.
+    Add { rule: Box<crate::Rule> },
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct QueuedPrompt {
     pub turn: u32,
     pub agent: String,
     pub text: String,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Trusted {
     pub file: PathBuf,
     /// What in it needs trust.
@@ -371,14 +477,15 @@ pub struct Trusted {
 }
 
 /// Where a command comes from.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct Caller {
     pub cwd: PathBuf,
     pub env: Environment,
 }
 
 /// What becomes of a request that no rule allows.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnAsk {
     /// It waits for a person.
@@ -391,7 +498,7 @@ pub enum OnAsk {
 }
 
 /// A caller's variables. They are held in memory only, and never shown.
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Environment(pub BTreeMap<String, String>);
 
 impl Environment {
@@ -420,7 +527,7 @@ impl std::fmt::Debug for Environment {
 }
 
 /// The prompt is in the log and will run.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Accepted {
     pub thread: String,
     pub turn: u32,
@@ -428,7 +535,7 @@ pub struct Accepted {
     pub after: u64,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Warmed {
     /// The thread that the prompt would go to, unless it would make one.
     pub thread: Option<String>,
@@ -437,7 +544,7 @@ pub struct Warmed {
     pub commands: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Cancelled {
     pub turns: Vec<u32>,
     /// The agent was at work outside any turn.
@@ -445,13 +552,13 @@ pub struct Cancelled {
 }
 
 /// A thread as a person names it: an id, a name within the project of `cwd`, or else the latest in `cwd`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ThreadRef {
     pub thread: Option<String>,
     pub cwd: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ThreadQuery {
     /// Only the threads of the project that holds this directory.
@@ -460,7 +567,7 @@ pub struct ThreadQuery {
     pub limit: Option<u32>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct EventQuery {
     /// Stream ids, joined by commas. Empty means every stream.
@@ -470,7 +577,7 @@ pub struct EventQuery {
     pub follow: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DaemonStatus {
     pub running: bool,
     pub pid: Option<u32>,
@@ -483,7 +590,7 @@ pub struct DaemonStatus {
 }
 
 /// One key of the configuration in force.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Setting {
     pub key: String,
     pub value: Value,

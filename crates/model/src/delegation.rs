@@ -1,11 +1,12 @@
 //! One agent setting another to work.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Allow, Budget, Outcome};
 
 /// The turn whose agent sent a prompt.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Parent {
     pub thread: String,
     pub turn: u32,
@@ -16,7 +17,7 @@ pub struct Parent {
     pub budget: Budget,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Delegation {
     Start { agent: String, prompt: String, allow: Option<Allow>, worktree: bool },
@@ -24,7 +25,7 @@ pub enum Delegation {
     Wait { thread: String, timeout_ms: u64 },
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Delegate {
     pub thread: String,
     /// Where it works.

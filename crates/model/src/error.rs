@@ -1,11 +1,12 @@
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure as every front end shows it: what kind, the cause, and what to do next.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Error {
     pub kind: ErrorKind,
     pub message: String,
@@ -13,12 +14,16 @@ pub struct Error {
     pub hint: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ErrorKind {
     /// Wrong usage or configuration.
     Usage,
     NotFound,
+    /// The device has no token that counts.
+    Unauthorized,
+    /// The device may only view, or the request came from where it must not.
+    Forbidden,
     /// The daemon is going away; the same call will work on the next one.
     Unavailable,
     /// The daemon is older than the client that called it.
@@ -54,9 +59,21 @@ impl Error {
         self
     }
 
+    pub fn http_status(&self) -> u16 {
+        match self.kind {
+            ErrorKind::Usage => 400,
+            ErrorKind::Unauthorized => 401,
+            ErrorKind::Forbidden => 403,
+            ErrorKind::NotFound => 404,
+            ErrorKind::Outdated => 409,
+            ErrorKind::Internal => 500,
+            ErrorKind::Unavailable => 503,
+        }
+    }
+
     pub fn exit_code(&self) -> u8 {
         match self.kind {
-            ErrorKind::Usage => 2,
+            ErrorKind::Usage | ErrorKind::Unauthorized | ErrorKind::Forbidden => 2,
             ErrorKind::NotFound => 4,
             ErrorKind::Unavailable | ErrorKind::Outdated | ErrorKind::Internal => 1,
         }

@@ -120,6 +120,14 @@ pub enum Event {
     ThreadRemoved {
         id: String,
     },
+    /// `digest` is the SHA-256 of its token.
+    DeviceAdded {
+        device: Box<crate::Device>,
+        digest: String,
+    },
+    DeviceRemoved {
+        id: String,
+    },
     ConfigChanged {
         key: String,
     },
@@ -265,6 +273,11 @@ pub enum Event {
     },
     ScriptEnded(Box<crate::Ran>),
     Snapshot(Box<Snapshot>),
+    /// A job has merged this snapshot of the thread's worktree into the checkout.
+    Landed {
+        job: String,
+        tree: String,
+    },
     TurnEnded(Box<Ending>),
     /// The turn is no longer part of the conversation. `spared` files were left as it had left them.
     Undone {
@@ -337,7 +350,7 @@ pub enum Opening {
     Adopted,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Topic {
     /// The agent's session is gone, and a brief stands in for it.

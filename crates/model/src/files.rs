@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Environment;
 
 /// The worktree before and after a turn, as git trees.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Snapshot {
     pub root: PathBuf,
     pub before: String,
@@ -17,7 +18,7 @@ pub struct Snapshot {
     pub paths: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Diff {
     pub files: Vec<FileChange>,
@@ -33,7 +34,7 @@ pub struct Diff {
     pub mixed: Vec<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct FileChange {
     pub path: String,
     /// `added`, `deleted`, `modified`, `renamed`, or `oversized` for a file that is too large to be held.
@@ -45,7 +46,7 @@ pub struct FileChange {
     pub removed: Option<u64>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Undo {
     pub thread: String,
@@ -57,7 +58,7 @@ pub struct Undo {
 }
 
 /// What becomes of files that changed during the turn, and that its tool calls do not account for.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Others {
     /// If there are any, nothing is done and the reply names them.
@@ -67,7 +68,7 @@ pub enum Others {
     Spare,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Undid {
     pub turn: u32,
     /// If not, `others` wait for a decision.

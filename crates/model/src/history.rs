@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Millis, ThreadInfo};
 
 /// Where a thread's first turns came from.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Origin {
     Fork { thread: String, turn: u32 },
@@ -26,13 +27,14 @@ impl std::fmt::Display for Origin {
 }
 
 /// A session that an agent has, and no thread.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OwnSession {
     pub agent: String,
     pub session: String,
     pub cwd: PathBuf,
     pub title: String,
     #[serde(with = "crate::rfc3339::optional")]
+    #[schemars(with = "Option<String>")]
     pub updated: Option<Millis>,
 }
 
@@ -43,7 +45,7 @@ impl OwnSession {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct OwnSessions {
     /// The latest first.
     pub sessions: Vec<OwnSession>,
@@ -51,7 +53,7 @@ pub struct OwnSessions {
     pub problems: Vec<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Exported {
     pub file: PathBuf,
@@ -65,7 +67,7 @@ pub struct Exported {
 }
 
 /// How a bundle's patch falls short of the work.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Caveats {
     /// The commit that it applies to, and how many commits up to there were on no remote.
@@ -77,14 +79,14 @@ pub struct Caveats {
     pub masked_files: Vec<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct BundledPatch {
     pub base64: String,
     #[serde(flatten)]
     pub caveats: Caveats,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Imported {
     pub thread: ThreadInfo,
     /// The size of the bundle's patch.
@@ -93,7 +95,7 @@ pub struct Imported {
     pub caveats: Caveats,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SearchQuery {
     /// Words, all of which a passage must have. Double quotes make a phrase.
@@ -104,7 +106,7 @@ pub struct SearchQuery {
 }
 
 /// A thread's latest passage that has the words.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Hit {
     pub thread: String,
     pub name: Option<String>,
@@ -113,6 +115,7 @@ pub struct Hit {
     /// Absent if the words are in the name or title.
     pub turn: Option<u32>,
     #[serde(with = "crate::rfc3339")]
+    #[schemars(with = "String")]
     pub updated: Millis,
     pub snippet: String,
     /// Where the words are in the snippet, as ranges of bytes.

@@ -43,6 +43,16 @@ impl Home {
         self.dir.join("worktrees")
     }
 
+    /// What devices have attached. An agent may be given a path here, so it too is apart from the data.
+    pub fn uploads_dir(&self) -> PathBuf {
+        self.dir.join("uploads")
+    }
+
+    /// The key that signs push messages, and each device's subscription as `ID.json`.
+    pub fn push_dir(&self) -> PathBuf {
+        self.data_dir().join("push")
+    }
+
     /// Where `segue agents install` puts agents.
     pub fn agents_dir(&self) -> PathBuf {
         self.dir.join("agents")

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Ask, Dollars, Millis, Outcome, Prompt, Status};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum JobKind {
     Race,
@@ -22,18 +23,19 @@ impl std::fmt::Display for JobKind {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct JobSpec {
     pub plan: Plan,
     /// What its tasks run with. In the log it has no environment.
+    #[serde(default)]
     pub flags: Prompt,
     /// How many tasks run at once, in all and on one agent.
     pub parallel: Option<usize>,
     pub per_agent: Option<usize>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Plan {
     Race(Race),
@@ -53,7 +55,7 @@ impl Plan {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Race {
     pub agents: Vec<String>,
@@ -66,20 +68,20 @@ pub struct Race {
 }
 
 /// A file as the user wrote it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Document {
     pub name: String,
     pub text: String,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Flow {
     pub file: Document,
     pub inputs: BTreeMap<String, String>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Batch {
     pub file: Document,
@@ -90,7 +92,7 @@ pub struct Batch {
     pub schema: Option<Value>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Landing {
     /// The id of a thread with a worktree, or of a race.
@@ -105,7 +107,7 @@ pub struct Landing {
 }
 
 /// What a job will do, as far as that is known before it starts.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Outline {
     pub title: String,
@@ -123,7 +125,7 @@ impl Outline {
     pub const MEMO: &str = "outline";
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct StepOutline {
     pub name: String,
@@ -133,7 +135,7 @@ pub struct StepOutline {
     pub within: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskKind {
     Attempt,
@@ -144,7 +146,7 @@ pub enum TaskKind {
     Part,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TaskInfo {
     /// Unique within its job.
@@ -173,6 +175,7 @@ pub struct TaskInfo {
     #[serde(skip_serializing_if = "Value::is_null")]
     pub output: Value,
     #[serde(with = "crate::rfc3339")]
+    #[schemars(with = "String")]
     pub started: Millis,
     pub duration_ms: u64,
     pub cost: Option<Dollars>,
@@ -202,7 +205,7 @@ impl TaskInfo {
 }
 
 /// What a race found out about an attempt.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Proof {
     /// Whether the check passed with the protected paths restored.
@@ -213,12 +216,15 @@ pub struct Proof {
     pub files: u64,
     pub added: u64,
     pub removed: u64,
+    /// How much there is to read outside the protected paths, in lines, and whether it changed one that was there.
+    pub size: u64,
+    pub edits_tests: bool,
     /// Why it cannot win by itself, whatever the check says.
     pub barred: Option<String>,
 }
 
 /// The changes in a thread's worktree, less the files that a check left there.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Product {
     pub thread: String,
@@ -227,7 +233,7 @@ pub struct Product {
 }
 
 /// What a run came to, besides its outcome.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct JobResult {
     /// An agent as it was given, or `blend`.
@@ -238,7 +244,7 @@ pub struct JobResult {
     pub output: Value,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Tally {
     pub done: u64,
     pub failed: u64,
@@ -246,7 +252,7 @@ pub struct Tally {
     pub tokens: Option<u64>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct JobInfo {
     pub id: String,
@@ -260,6 +266,7 @@ pub struct JobInfo {
     pub hint: Option<String>,
     pub duration_ms: u64,
     #[serde(with = "crate::rfc3339")]
+    #[schemars(with = "String")]
     pub updated: Millis,
     #[serde(flatten)]
     pub outline: Outline,
@@ -273,18 +280,19 @@ pub struct JobInfo {
 }
 
 /// An agent's record in a project's races.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Standing {
     pub agent: String,
     pub races: u64,
     pub wins: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ResultsFormat {
     /// A batch's rows, each with its result.
     Csv,
+    Tsv,
     JsonLines,
     /// Any job's attempts, steps or rows, as a [`TaskInfo`] on each line.
     Tasks,

@@ -5,6 +5,7 @@ mod ask;
 pub mod brief;
 mod command;
 mod delegation;
+mod device;
 mod draft;
 mod error;
 mod event;
@@ -22,6 +23,7 @@ mod rule;
 mod spend;
 mod story;
 mod thread;
+pub mod timeline;
 mod tools;
 pub mod transcript;
 
@@ -29,10 +31,14 @@ pub use agent::{AgentRow, Answers, Availability, Capabilities, Checkup, CheckupS
 pub use ask::{Answer, Ask, AskOption, InboxRow, OpenAsk, OptionKind, UnseenTurn};
 pub use command::{
     Accepted, Assignment, Build, Caller, Cancelled, Command, DaemonStatus, Environment, EventQuery, Inner,
-    MAX_PROMPT_BYTES, NewAgent, OnAsk, PolicyQuestion, Prompt, QueueChange, QueuedPrompt, Request, Setting, Target,
-    ThreadQuery, ThreadRef, Trusted, Warmed, Work,
+    MAX_BODY_BYTES, MAX_PROMPT_BYTES, NewAgent, OnAsk, PolicyQuestion, Prompt, QueueChange, QueuedPrompt, Request,
+    Setting, Target, ThreadQuery, ThreadRef, Trusted, Upload, Warmed, Work,
 };
 pub use delegation::{Delegate, Delegation, Parent};
+pub use device::{
+    About, Access, Credential, DEVICE_HEADER, Device, Invitation, Offer, Pairing, PushMessage, Subscription,
+    SubscriptionKeys,
+};
 pub use draft::{Draft, Drafts};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Actor, Event, HOME_STREAM, Header, Opening, Record, Topic};
@@ -50,7 +56,9 @@ pub use rule::{Action, Effect, Explanation, Finding, PolicyInfo, Retrial, Rule, 
 pub use spend::{Budget, Dollars, KnownLimit, Spent, UsageQuery, UsageReport, UsageRow};
 pub use story::Story;
 pub use thread::{Allow, Choices, Enforcement, SessionRef, Settings, Status, ThreadInfo, TurnInfo, Worktree, title_of};
-pub use tools::{Consultation, Consulted, OWN_SERVER, OWN_TOOLS, Passage, Server, Servers, TOOLS_SUBCOMMAND};
+pub use tools::{
+    Consultation, Consulted, OWN_SERVER, OWN_TOOLS, Passage, Server, ServerRow, Servers, TOOLS_SUBCOMMAND,
+};
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = u64;
@@ -76,6 +84,16 @@ pub fn excerpt(text: &str) -> String {
     match head(text, 32 << 10) {
         whole if whole.len() == text.len() => whole.to_owned(),
         start => format!("{start}\n… and {} more bytes\n", text.len() - start.len()),
+    }
+}
+
+/// Changes every string in a value.
+pub fn each_text(value: &mut serde_json::Value, change: &impl Fn(&mut String)) {
+    match value {
+        serde_json::Value::String(text) => change(text),
+        serde_json::Value::Array(items) => items.iter_mut().for_each(|item| each_text(item, change)),
+        serde_json::Value::Object(fields) => fields.values_mut().for_each(|item| each_text(item, change)),
+        _ => {}
     }
 }
 

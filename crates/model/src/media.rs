@@ -1,8 +1,19 @@
 //! Images, sounds and files in content blocks.
 
-use serde_json::Value;
+use std::path::Path;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use serde_json::{Value, json};
 
 use crate::Event;
+
+/// What still fits in a prompt as base64.
+pub const MAX_FILE_BYTES: usize = crate::MAX_PROMPT_BYTES / 4 * 3;
+
+/// The formats that models take as images. Any other is a file like the rest.
+const IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 /// A content block that holds its own data.
 #[derive(Debug, PartialEq)]
@@ -46,6 +57,16 @@ impl<'a> Media<'a> {
         blocks.into_iter().filter_map(Self::of).collect()
     }
 
+    /// The same, or all that the user sent.
+    pub fn with_prompts(event: &'a Event) -> Vec<Self> {
+        match event {
+            Event::Prompt { content, .. } | Event::PromptEdited { content } | Event::Steered { content } => {
+                content.iter().filter_map(Self::of).collect()
+            }
+            _ => Self::in_event(event),
+        }
+    }
+
     pub fn bytes(&self) -> usize {
         match self.data {
             Data::Base64(text) => text.trim_end_matches('=').len() * 3 / 4,
@@ -69,5 +90,32 @@ pub fn describe(block: &Value) -> String {
             format!("[{} {name}, {} KB]", kind.replace("resource", "file"), media.bytes().div_ceil(1000))
         }
         _ => format!("[{} {}]", kind.replace("resource_", ""), uri(block).unwrap_or_default()),
+    }
+}
+
+pub fn file_uri(path: &Path) -> String {
+    const KEPT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+    format!("file://{}", percent_encode(path.as_os_str().as_encoded_bytes(), KEPT))
+}
+
+/// A file as a content block. The daemon then fits that to what the agent takes.
+pub fn file_block(path: &Path, bytes: &[u8]) -> Value {
+    let uri = file_uri(path);
+    let (decoded, _, damaged) = encoding_rs::UTF_8.decode(bytes);
+    let is_text = !damaged && !decoded.contains('\0');
+    // UTF-16's mark is also how some audio begins, so text is told first.
+    let mime_type =
+        infer::get(bytes).map_or("application/octet-stream", |kind| kind.mime_type()).replace("x-wav", "wav");
+    match mime_type.as_str() {
+        _ if is_text => json!({"type": "resource", "resource": {"uri": uri, "text": decoded}}),
+        image if IMAGES.contains(&image) => {
+            json!({"type": "image", "mimeType": image, "data": STANDARD.encode(bytes), "uri": uri})
+        }
+        audio if audio.starts_with("audio/") => {
+            json!({"type": "audio", "mimeType": audio, "data": STANDARD.encode(bytes), "_meta": {"segue/uri": uri}})
+        }
+        other => {
+            json!({"type": "resource", "resource": {"uri": uri, "mimeType": other, "blob": STANDARD.encode(bytes)}})
+        }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Millis, Scope};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MemoryKind {
     Decision,
@@ -30,7 +31,7 @@ impl std::fmt::Display for MemoryKind {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Memory {
     /// Its file's name, after `user/` if it is not a project's.
@@ -46,10 +47,11 @@ pub struct Memory {
     pub superseded_by: Option<String>,
     pub file: PathBuf,
     #[serde(with = "crate::rfc3339")]
+    #[schemars(with = "String")]
     pub updated: Millis,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct NewMemory {
     pub text: String,
@@ -68,7 +70,7 @@ impl NewMemory {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum MemoryRequest {
     List {
@@ -93,7 +95,7 @@ pub enum MemoryRequest {
 }
 
 /// The entries that a request found or changed.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Memories {
     pub entries: Vec<Memory>,
     /// Why any file was left out.
@@ -103,7 +105,7 @@ pub struct Memories {
 }
 
 /// What an agent wants remembered. It outlasts its turn, and holds nothing up.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Proposal {
     pub id: String,
     pub thread: Option<String>,
@@ -111,5 +113,6 @@ pub struct Proposal {
     pub project: PathBuf,
     pub memory: NewMemory,
     #[serde(with = "crate::rfc3339")]
+    #[schemars(with = "String")]
     pub time: Millis,
 }

@@ -1,8 +1,9 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// How a turn ended, in Segue's judgement rather than the agent's.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Done,
@@ -47,7 +48,7 @@ impl std::fmt::Display for Outcome {
 }
 
 /// The fields of `turn_ended`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Ending {
     pub outcome: Outcome,
@@ -70,6 +71,7 @@ pub struct Ending {
     pub unseen: bool,
     /// When the limit lifts, if the agent said.
     #[serde(default, skip_serializing_if = "Option::is_none", with = "crate::rfc3339::optional")]
+    #[schemars(with = "Option<String>")]
     pub resets: Option<crate::Millis>,
     #[serde(default)]
     pub duration_ms: u64,
@@ -142,7 +144,7 @@ impl From<crate::Error> for Ending {
 }
 
 /// The tokens of one turn.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Usage {
     pub input_tokens: u64,
@@ -154,7 +156,7 @@ pub struct Usage {
 }
 
 /// How a worktree's setup or a turn's check went.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Ran {
     pub command: String,
@@ -162,7 +164,7 @@ pub struct Ran {
     pub passed: bool,
     /// The end of it, with secrets masked.
     pub output: String,
-    /// For a flow's command: all of its stdout, masked too, which is then not in `output`.
+    /// For a flow's command: all of its stdout, which is then not in `output`. `⟦NAME⟧` stands for a secret variable's value.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stdout: Option<String>,
     pub duration_ms: u64,

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::Ask;
 
 /// In the order of strictness.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
     Allow,
@@ -18,7 +19,7 @@ pub enum Effect {
 }
 
 /// What kind of thing an agent wants to do.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Read,
@@ -39,7 +40,7 @@ pub enum Action {
 }
 
 /// Each list may be written as one string, and matches if any of it does.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
     #[serde(deserialize_with = "word")]
@@ -64,6 +65,7 @@ pub struct Rule {
     pub project: Option<PathBuf>,
     /// For an ask: how long a person has to say no, in milliseconds.
     #[serde(default, skip_serializing_if = "Option::is_none", with = "span")]
+    #[schemars(with = "Option<String>")]
     pub allow_after: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -158,14 +160,14 @@ impl fmt::Display for Rule {
 }
 
 /// A rule, and where it is written.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StatedRule {
     #[serde(flatten)]
     pub rule: Rule,
     pub source: Source,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     File {
@@ -188,7 +190,7 @@ impl fmt::Display for Source {
 }
 
 /// For whom an "always" is saved.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
     Thread,
@@ -203,7 +205,7 @@ impl fmt::Display for Scope {
 }
 
 /// What the policy says of one part of a request, such as one command of a line. The strictest is the verdict.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Finding {
     pub effect: Effect,
@@ -218,7 +220,7 @@ pub struct Finding {
 }
 
 /// A verdict with its parts.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
     pub effect: Effect,
     pub rule: String,
@@ -226,7 +228,7 @@ pub struct Explanation {
 }
 
 /// The policy that a prompt would run under.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct PolicyInfo {
     pub rules: Vec<StatedRule>,
     pub settings: crate::Settings,
@@ -235,7 +237,7 @@ pub struct PolicyInfo {
 }
 
 /// A past ask, and what a draft would have made of it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Retrial {
     pub thread: String,
     pub ask: Ask,

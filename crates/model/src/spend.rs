@@ -2,12 +2,13 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Millis;
 
 /// US dollars, kept in millionths so that sums are exact.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "f64", into = "f64")]
 pub struct Dollars(pub u64);
 
@@ -30,8 +31,9 @@ impl fmt::Display for Dollars {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "serde_json::Value", into = "String")]
+#[schemars(with = "String")]
 pub enum Budget {
     #[default]
     None,
@@ -40,7 +42,7 @@ pub enum Budget {
 }
 
 /// What is known to have been spent.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Spent {
     pub tokens: u64,
     pub cost: Dollars,
@@ -131,7 +133,7 @@ impl fmt::Display for Budget {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct UsageQuery {
     /// Only the project that holds this directory.
@@ -140,7 +142,7 @@ pub struct UsageQuery {
     pub days: Option<u32>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct UsageReport {
     pub days: Vec<UsageRow>,
     pub projects: Vec<UsageRow>,
@@ -150,7 +152,7 @@ pub struct UsageReport {
 }
 
 /// A sum is absent if no turn told its part, and at least this much if only some did.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct UsageRow {
     pub name: Option<String>,
@@ -164,10 +166,11 @@ pub struct UsageRow {
     pub duration_ms: u64,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct KnownLimit {
     pub agent: String,
     #[serde(with = "crate::rfc3339")]
+    #[schemars(with = "String")]
     pub until: Millis,
     /// The agent named that time. Otherwise it is only when Segue will try it again.
     pub stated: bool,

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Budget, Dollars, Ending, Event, Millis, Opening, Origin, Outcome, Rule, Snapshot};
@@ -10,8 +11,9 @@ const TITLE_BYTES: usize = 120;
 const MAX_MEMORIES: usize = 500;
 
 /// What an agent may do without asking.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", try_from = "String")]
+#[schemars(!try_from)]
 pub enum Allow {
     #[default]
     Read,
@@ -47,7 +49,7 @@ impl std::fmt::Display for Allow {
 }
 
 /// What a thread keeps from turn to turn.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Settings {
     /// A job has none, and neither has a turn that only runs its check.
@@ -100,7 +102,7 @@ fn is_zero(number: &u32) -> bool {
 }
 
 /// One that Segue made for a thread.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Worktree {
     pub dir: PathBuf,
@@ -113,7 +115,7 @@ pub struct Worktree {
 }
 
 /// What holds an agent to the policy.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Enforcement {
     /// Only that the agent asks.
@@ -151,7 +153,7 @@ impl Settings {
 }
 
 /// What the user chose among the agent's options, as they typed it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Choices {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -184,7 +186,7 @@ impl Choices {
 }
 
 /// An agent's own conversation, which a later process may pick up again.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SessionRef {
     pub agent: String,
     pub id: String,
@@ -210,7 +212,7 @@ pub struct SessionRef {
     pub cost: Option<Dollars>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     #[default]
@@ -229,7 +231,7 @@ impl std::fmt::Display for Status {
 }
 
 /// A thread at a glance, folded from its events.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ThreadInfo {
     pub id: String,
@@ -272,19 +274,29 @@ pub struct ThreadInfo {
     /// The worktree whose setup has passed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub set_up: Option<PathBuf>,
+    #[serde(default)]
+    pub set_up_at: Millis,
+    /// The latest check that a prompt has had, which a landing runs too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_check: Option<String>,
+    /// The job that last landed its worktree in the checkout, and the snapshot that it took from there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub landed: Option<(String, String)>,
     /// Each agent's latest session, with the one that was opened last at the end.
     pub sessions: Vec<SessionRef>,
     /// The choices that the agent last accepted, to which the thread returns after one that it refused.
     #[serde(default)]
     pub accepted: Choices,
     #[serde(with = "crate::rfc3339")]
+    #[schemars(with = "String")]
     pub created: Millis,
     #[serde(with = "crate::rfc3339")]
+    #[schemars(with = "String")]
     pub updated: Millis,
 }
 
 /// Where a turn lies in the log.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TurnInfo {
     pub turn: u32,
     pub first: u64,
@@ -321,6 +333,7 @@ impl ThreadInfo {
                     self.accepted = self.accepted.portable();
                 }
                 self.settings = settings.clone();
+                self.last_check = settings.check.clone().or(self.last_check.take());
                 self.turns = turn.unwrap_or(self.turns);
                 self.queue.extend(turn);
                 self.closed = false;
@@ -333,7 +346,8 @@ impl ThreadInfo {
             Event::Titled { title } if !self.retitled => self.title.clone_from(title),
             Event::Inherited { origin, settings } => {
                 (self.origin, self.settings) = (Some(origin.clone()), settings.clone());
-                self.accepted = Choices::default();
+                // A command from a bundle must never run.
+                (self.accepted, self.last_check) = Default::default();
             }
             Event::Undone { .. } => self.undone.extend(turn),
             Event::Redone { .. } => self.undone.retain(|undone| Some(*undone) != turn),
@@ -399,8 +413,10 @@ impl ThreadInfo {
             Event::RulesSaved { rules, scope: crate::Scope::Thread } => self.rules.extend(rules.iter().cloned()),
             Event::RuleRemoved { rule } => self.rules.retain(|kept| kept != &**rule),
             Event::ScriptEnded(ran) if ran.setup && ran.passed => {
-                self.set_up = self.settings.worktree.as_ref().map(|worktree| worktree.dir.clone())
+                self.set_up = self.settings.worktree.as_ref().map(|worktree| worktree.dir.clone());
+                self.set_up_at = time + 1;
             }
+            Event::Landed { job, tree } => self.landed = Some((job.clone(), tree.clone())),
             Event::AskOpened { .. } => self.asks += 1,
             Event::AskClosed { .. } => self.asks = self.asks.saturating_sub(1),
             Event::ThreadClosed => self.closed = true,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -29,7 +30,7 @@ pub const OWN_TOOLS: [&str; 10] = [
 pub const TOOLS_SUBCOMMAND: &str = "__tools";
 
 /// What an agent's process wants a yes to.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Consultation {
     /// `tool` is `SERVER/TOOL`.
@@ -42,7 +43,7 @@ pub enum Consultation {
     },
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Consulted {
     pub allowed: bool,
     /// The person's words, or the rule that decided.
@@ -50,14 +51,14 @@ pub struct Consulted {
 }
 
 /// The MCP servers that a caller can have, and what they are started with.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Servers {
     pub cwd: PathBuf,
     pub env: Environment,
     pub servers: BTreeMap<String, Server>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Server {
     /// As ACP describes it, or why it cannot be used.
@@ -68,8 +69,31 @@ pub struct Server {
     pub tools: Option<Vec<Value>>,
 }
 
+/// A server as a person sees it, with nothing secret.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct ServerRow {
+    pub name: String,
+    pub transport: Option<String>,
+    pub gateway: bool,
+    pub tools: Option<usize>,
+    pub problem: Option<String>,
+}
+
+impl Servers {
+    pub fn rows(&self) -> Vec<ServerRow> {
+        let row = |(name, server): (&String, &Server)| ServerRow {
+            name: name.clone(),
+            transport: server.spec.as_ref().ok().and_then(|spec| spec["type"].as_str()).map(Into::into),
+            gateway: server.gateway,
+            tools: server.tools.as_ref().map(Vec::len),
+            problem: server.spec.clone().err(),
+        };
+        self.servers.iter().map(row).collect()
+    }
+}
+
 /// Part of a thread as Markdown.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Passage {
     pub text: String,
     /// The offset at which the next part starts.

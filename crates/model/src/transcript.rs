@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::media::describe;
@@ -78,7 +80,7 @@ pub enum Entry {
     },
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PlanStep {
     pub text: String,
     pub status: String,
@@ -101,7 +103,8 @@ pub struct ToolCall {
     terminals: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum CallStatus {
     #[default]
     Unfinished,
@@ -132,6 +135,26 @@ impl Fold {
     /// The tool call that started last and is still running.
     pub fn running(&self) -> Option<&ToolCall> {
         self.open.last()
+    }
+
+    /// The id of the tool call that an event adds to.
+    pub fn call_of(&self, event: &Event) -> Option<String> {
+        match event {
+            Event::ToolCallUpdate(fields) => fields.get("toolCallId")?.as_str().map(Into::into),
+            Event::ToolCallContentChunk { tool_call_id, .. } => Some(tool_call_id.clone()),
+            Event::TerminalOutputChunk { terminal_id, .. } | Event::TerminalUpdate { terminal_id, .. } => {
+                self.open.iter().rfind(|call| call.terminals.contains(terminal_id)).map(|call| call.id.clone())
+            }
+            _ => None,
+        }
+    }
+
+    /// A call that is still running, with what its terminals have printed so far.
+    pub fn open_call(&self, id: &str) -> Option<ToolCall> {
+        let mut call = self.open.iter().rfind(|call| call.id == id)?.clone();
+        call.output
+            .extend(self.terminals.iter().filter(|(id, _)| call.terminals.contains(id)).map(|(_, printed)| &**printed));
+        Some(call)
     }
 
     pub fn apply(&mut self, record: Record) -> Vec<Entry> {

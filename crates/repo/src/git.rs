@@ -71,6 +71,13 @@ impl Git {
         git
     }
 
+    /// For commits that are not the user's.
+    pub fn as_segue(&self) -> Self {
+        ["AUTHOR", "COMMITTER"].iter().fold(self.clone(), |git, role| {
+            git.with(&format!("GIT_{role}_NAME"), "Segue").with(&format!("GIT_{role}_EMAIL"), "")
+        })
+    }
+
     pub fn with_worktree(&self, worktree: &Path) -> Result<Self> {
         let git = self.with("GIT_DIR", self.locate(&["--absolute-git-dir"])?).with("GIT_WORK_TREE", worktree);
         Ok(Self { worktree: worktree.to_owned(), ..git })

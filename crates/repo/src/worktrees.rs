@@ -62,12 +62,38 @@ impl<'a> Source<'a> {
         message: &str,
         identity: impl Iterator<Item = (&'v str, &'v str)>,
     ) -> Result<String> {
-        let listed: Vec<_> = paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"]).collect();
-        self.git.run(&["read-tree", "HEAD"], b"")?;
-        self.git.run(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &listed.concat())?;
-        let tree = self.git.line(&["write-tree"], b"")?;
         let git = identity.fold(self.git.clone(), |git, (name, value)| git.with(name, value));
-        git.line(&["commit-tree", "-p", "HEAD", &tree], message.as_bytes())
+        git.line(&["commit-tree", "-p", "HEAD", &self.stage(paths)?], message.as_bytes())
+    }
+
+    /// Commits what a new worktree has brought along uncommitted. An agent that stashes, cleans or resets there would
+    /// otherwise seem to have taken the user's work out, and landing would do the same.
+    pub fn settle(&self, paths: &[PathBuf]) -> Result<()> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let args = ["commit-tree", "--no-gpg-sign", "-p", "HEAD", &self.stage(paths)?];
+        let commit = self.git.as_segue().line(&args, b"What was not committed when this worktree was made")?;
+        self.git.run(&["update-ref", "--no-deref", "HEAD", &commit], b"").map(drop)
+    }
+
+    fn stage(&self, paths: &[PathBuf]) -> Result<String> {
+        let listed: Vec<_> = paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"]).collect();
+        self.git.run(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &listed.concat())?;
+        self.git.line(&["write-tree"], b"")
+    }
+
+    /// The files that differ from the present commit, as git sees them through its conversions.
+    pub fn dirty(&self) -> Result<Vec<PathBuf>> {
+        let args = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules"];
+        let listed = self.git.with("GIT_OPTIONAL_LOCKS", "0").run(&args, b"")?;
+        Ok(fields(&listed).filter_map(|entry| Some(as_path(entry.get(3..)?).to_owned())).collect())
+    }
+
+    /// The files that git tracks or would add.
+    pub fn files(&self) -> Result<Vec<PathBuf>> {
+        let listed = self.git.run(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"], b"")?;
+        Ok(fields(&listed).map(|path| as_path(path).to_owned()).collect())
     }
 
     /// Fails if the branch exists and is elsewhere.
@@ -104,10 +130,10 @@ impl<'a> Source<'a> {
 }
 
 impl Snapshots {
-    /// Makes the files those of a snapshot from another worktree.
-    pub fn mirror(&self, tree: &TreeId) -> Result<()> {
+    /// Makes the files those of a snapshot from another worktree, and tells which that changed.
+    pub fn mirror(&self, tree: &TreeId) -> Result<Vec<PathBuf>> {
         match self.restore(&self.take()?, tree, |_| true)? {
-            Restored::Done(_) => Ok(()),
+            Restored::Done(paths) => Ok(paths),
             Restored::Conflicts(paths) => Err(Error::other(format!("these are in the way: {paths:?}"))),
         }
     }

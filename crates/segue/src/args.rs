@@ -1,4 +1,5 @@
 pub mod context;
+pub mod devices;
 mod history;
 pub mod jobs;
 pub mod policy;
@@ -24,6 +25,7 @@ Start here:
   undo      Take back a turn: its files and its conversation
   race      Give one task to several agents, and test what each did
   land      Merge the winner, or a thread's worktree, into the checkout
+  ui        Open the web app
   demo      See a turn and a race, with no account
 
 Threads:
@@ -60,6 +62,11 @@ Context and spend:
   usage     Show tokens, cost and time, and the agents' limits
   mcp       Be an MCP server; list and import others
   skills    Show or install the skills with which an agent sets up Segue
+
+Other devices:
+  pair      Let a phone in, by a QR code
+  serve     Serve the web app and the API
+  devices   List and revoke devices, or make a token for a program
 
 Setting up:
   agents    List, add, install, probe and sign in to agents
@@ -220,7 +227,41 @@ pub enum Command {
     /// Make a thread of a bundle, and print its id. The bundle is history only: nothing in it runs
     Import(Import),
     /// See Segue at work, with no account: a scripted agent hits its limit and another finishes, and then three race
-    Demo,
+    Demo {
+        /// Show it in the web app
+        #[arg(long)]
+        ui: bool,
+        /// Only print the app's address
+        #[arg(long, requires = "ui")]
+        no_open: bool,
+    },
+    /// Open the web app in a browser, and serve it until Ctrl-C
+    Ui {
+        /// Only print its address
+        #[arg(long)]
+        no_open: bool,
+        #[command(flatten)]
+        listen: devices::Listen,
+    },
+    /// Serve the web app and the API until Ctrl-C. Beyond loopback, it speaks TLS alone
+    Serve(devices::Listen),
+    /// Show a QR code with which a phone gets in, and serve it until Ctrl-C unless a listener is running
+    Pair {
+        /// Let it only view
+        #[arg(long)]
+        view: bool,
+        #[command(flatten)]
+        listen: devices::Listen,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// List and revoke devices, or make a token for a program
+    Devices {
+        #[command(subcommand)]
+        command: Option<devices::Devices>,
+        #[command(flatten)]
+        json: Json,
+    },
     /// Print a thread
     Show {
         #[command(flatten)]

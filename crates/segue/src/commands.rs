@@ -7,6 +7,7 @@ mod bundles;
 mod config;
 mod daemon;
 mod demo;
+mod devices;
 mod doctor;
 pub mod files;
 pub mod history;
@@ -46,7 +47,11 @@ pub async fn dispatch(command: Command) -> Result<u8> {
         Command::Flow(args) => return jobs::flow(client()?, *args).await,
         Command::Batch(args) => return jobs::batch(client()?, *args).await,
         Command::Jobs(args) => return jobs::jobs(client()?, args).await,
-        Command::Demo => return demo::demo().await,
+        Command::Demo { ui, no_open } => return demo::demo(ui, no_open).await,
+        Command::Ui { no_open, listen } => return devices::ui(client()?, listen, no_open).await,
+        Command::Serve(listen) => return devices::serve(client()?, listen).await,
+        Command::Pair { view, listen, json } => return devices::pair(client()?, listen, view, json.json).await,
+        Command::Devices { command, json } => devices::devices(client()?, command, json.json).await,
         Command::Wait { thread, json } => return threads::wait(client()?, thread, json).await,
         Command::Watch { view, forever } => return threads::watch(client()?, view, forever).await,
         Command::Doctor { agent, json } => return doctor::doctor(client()?, agent, json.json).await,

@@ -206,6 +206,8 @@ impl Follow {
                 break;
             }
         }
-        self.view.as_mut().map_or(Ok(()), View::flush).map(|()| over)
+        // A job's other tasks go on while one is asking, and what they print must wait.
+        let asking = self.prompter.as_ref().is_some_and(Prompter::is_asking);
+        self.view.as_mut().filter(|view| !(asking && view.is_of_job())).map_or(Ok(()), View::flush).map(|()| over)
     }
 }

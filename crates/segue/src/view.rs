@@ -126,7 +126,7 @@ impl View {
             Form::Json { unwritten, .. } => stdio::out(unwritten.drain(..)),
             Form::Quiet { unwritten, .. } => stdio::out(std::mem::take(unwritten)),
             Form::Text(transcript) => transcript.flush(),
-            Form::Job(_) => Ok(()),
+            Form::Job(board) => board.flush(),
         }
     }
 
@@ -143,6 +143,10 @@ impl View {
         self.flush()?;
         self.clear();
         Ok(())
+    }
+
+    pub fn is_of_job(&self) -> bool {
+        matches!(self.form, Form::Job(_))
     }
 
     pub fn is_animated(&self) -> bool {

@@ -1,5 +1,7 @@
 //! The API over HTTP: commands in, events out by cursor. It holds no logic of its own.
 
+#[cfg(test)]
+mod openapi;
 mod routes;
 
 use std::sync::Arc;

@@ -14,14 +14,11 @@ use bytes::Bytes;
 use segue_hub::{Follower, Hub, Peer};
 use segue_jobs::Jobs;
 use segue_model::{
-    Build, DaemonStatus, Error, ErrorKind, EventQuery, MAX_PROMPT_BYTES, Result, SearchQuery, ThreadQuery, ThreadRef,
+    Build, DaemonStatus, Error, ErrorKind, EventQuery, MAX_BODY_BYTES, Result, SearchQuery, ThreadQuery, ThreadRef,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-
-/// A prompt, with room for its caller's environment.
-const MAX_BODY_BYTES: usize = MAX_PROMPT_BYTES + (4 << 20);
 
 type Hubbed = State<Arc<Hub>>;
 type Jobbed = State<Arc<Jobs>>;
@@ -49,7 +46,36 @@ pub fn router(jobs: Arc<Jobs>, build: Build) -> Router {
             "/api/agents",
             get(async |State(hub): Hubbed, Query::<Caller>(caller)| reply(hub.agents(&caller.path, &caller.cwd))),
         )
-        .route("/api/config", get(async |State(hub): Hubbed, Query::<Caller>(caller)| reply(hub.config(&caller.cwd))))
+        .route(
+            "/api/findings",
+            get(async |State(hub): Hubbed, Query::<Caller>(caller)| {
+                reply(
+                    hub.agents(&caller.path, &caller.cwd)
+                        .map(|rows| segue_model::findings(rows.iter().filter(|row| row.installed))),
+                )
+            }),
+        )
+        .route(
+            "/api/config",
+            get(async |State(hub): Hubbed, Extension(peer): Called, Query::<Caller>(caller)| {
+                reply(peer.may_control().and_then(|()| hub.config(&caller.cwd)))
+            }),
+        )
+        .route(
+            "/api/devices",
+            get(async |State(hub): Hubbed, Extension(peer): Called| {
+                reply(peer.may_control().and_then(|()| hub.devices()))
+            }),
+        )
+        .route("/api/device", get(async |Extension(peer): Called| Json(peer.device().cloned())))
+        .route(
+            "/api/items",
+            get(async |State(hub): Hubbed, Query::<Viewed>(viewed)| {
+                reply(hub.items(viewed.thread.unwrap_or_default(), viewed.before).await)
+            }),
+        )
+        .route("/api/live", get(live))
+        .route("/api/media/{seq}/{index}", get(media))
         .route(
             "/api/models",
             get(async |State(hub): Hubbed, Query::<Caller>(caller)| {
@@ -64,7 +90,12 @@ pub fn router(jobs: Arc<Jobs>, build: Build) -> Router {
         .route("/api/thread", get(thread))
         .route("/api/threads/{thread}/turns/{turn}", get(turn))
         .route("/api/daemon", get(async move |State(hub): Hubbed| Json(status(&hub, version.clone()))))
+        .route(
+            "/api/openapi.json",
+            get(async || ([(header::CONTENT_TYPE, "application/json")], include_str!("../openapi.json"))),
+        )
         .fallback(async || failure(Error::usage("the API has no such path")))
+        .layer(middleware::from_fn_with_state(hub.clone(), know_device))
         .layer(middleware::from_fn_with_state(build, refuse_newer_clients))
         .with_state(hub)
 }
@@ -76,6 +107,12 @@ struct Caller {
     #[serde(default)]
     path: String,
     agent: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Viewed {
+    thread: Option<String>,
+    before: Option<u64>,
 }
 
 /// A query string whose mistakes are reported like any other error.
@@ -98,6 +135,46 @@ fn status(hub: &Hub, version: String) -> DaemonStatus {
         threads: hub.live_threads(),
         cursor: hub.cursor(),
     }
+}
+
+/// What comes through a listener is the device's whose token it bears, and is refused without one.
+async fn know_device(State(hub): Hubbed, mut request: Request, next: Next) -> Response {
+    let Some(token) = request.headers().get(segue_model::DEVICE_HEADER) else { return next.run(request).await };
+    match (hub.authenticate(token.to_str().unwrap_or_default()), request.extensions_mut().get_mut()) {
+        (Ok(known), Some(Peer::User { device, .. })) => *device = Some(known.into()),
+        (Ok(_), _) => return failure(Error::new(ErrorKind::Forbidden, "an agent cannot serve devices")),
+        (Err(error), _) => return failure(error),
+    }
+    next.run(request).await
+}
+
+async fn live(State(hub): Hubbed, Extension(peer): Called, Query(viewed): Query<Viewed>) -> Response {
+    let frames = |live| {
+        futures_util::stream::unfold(Some(live), async |live: Option<segue_hub::Live>| {
+            let mut live = live?;
+            Some(match live.next().await {
+                Ok(text) => (Ok::<_, Infallible>(text), Some(live)),
+                Err(error) => (Ok(format!("{}\n", json!(segue_model::timeline::Frame::Error { error })).into()), None),
+            })
+        })
+    };
+    match hub.live(viewed.thread, peer).await {
+        Ok(live) => ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(frames(live))).into_response(),
+        Err(error) => failure(error),
+    }
+}
+
+/// An agent chose its type, so it is never shown as a page.
+async fn media(State(hub): Hubbed, Path((seq, index)): Path<(u64, usize)>) -> Response {
+    hub.media(seq, index).map_or_else(failure, |(kind, bytes)| {
+        let is_plain = |kind: &String| kind.bytes().all(|byte| byte.is_ascii_graphic());
+        let kind = kind.filter(is_plain).unwrap_or("application/octet-stream".into());
+        let inert = [
+            (header::CONTENT_DISPOSITION, "attachment"),
+            (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"),
+        ];
+        ([(header::CONTENT_TYPE, kind)], inert, bytes).into_response()
+    })
 }
 
 async fn refuse_sandboxes(Extension(peer): Called, request: Request, next: Next) -> Response {
@@ -137,7 +214,7 @@ async fn command(State(jobs): Jobbed, Extension(peer): Called, body: Body) -> Re
 }
 
 enum Source {
-    Live(Follower),
+    Live(Follower, Arc<Hub>, Peer),
     Stored { hub: Arc<Hub>, streams: Vec<String>, after: u64 },
     Ended,
 }
@@ -149,12 +226,14 @@ async fn events(State(hub): Hubbed, Extension(peer): Called, Query(query): Query
     }
     let streams = query.streams.split(',').filter(|stream| !stream.is_empty()).map(str::to_owned).collect();
     let source = match query.follow {
-        true => Source::Live(hub.follow(streams, query.after)),
+        true => Source::Live(hub.follow(streams, query.after), hub, peer),
         false => Source::Stored { hub, streams, after: query.after },
     };
     let pages = futures_util::stream::unfold(source, async |mut source| {
         let page = match &mut source {
-            Source::Live(follower) => follower.next().await,
+            Source::Live(follower, hub, peer) => {
+                follower.next().await.and_then(|page| hub.check_standing(peer).map(|()| page))
+            }
             Source::Stored { hub, streams, after } => {
                 hub.read(streams, *after).transpose()?.inspect(|page| *after = page.last)
             }
@@ -188,12 +267,6 @@ fn reply(result: Result<impl Serialize>) -> Response {
 }
 
 fn failure(error: Error) -> Response {
-    let status = match error.kind {
-        ErrorKind::Usage => StatusCode::BAD_REQUEST,
-        ErrorKind::NotFound => StatusCode::NOT_FOUND,
-        ErrorKind::Outdated => StatusCode::CONFLICT,
-        ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-        ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-    };
+    let status = StatusCode::from_u16(error.http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     (status, Json(json!({"error": error}))).into_response()
 }

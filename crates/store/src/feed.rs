@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use segue_model::{Error, Result};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use crate::{PAGE_BYTES, Page, Store, lines};
 
@@ -15,6 +15,7 @@ const BACKLOG_PAGES: usize = 256;
 #[derive(Default)]
 pub struct Feed {
     seats: Vec<Arc<Seat>>,
+    pub changes: watch::Sender<()>,
 }
 
 struct Seat {
@@ -72,6 +73,11 @@ pub struct Follower {
 }
 
 impl Store {
+    /// Tells of each commit that may have changed a view.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.lock().feed.changes.subscribe()
+    }
+
     /// Whether anyone is following this stream by name.
     pub fn is_followed(&self, stream: &str) -> bool {
         self.lock().feed.seats.iter().any(|seat| Arc::strong_count(seat) > 1 && seat.is_viewer && seat.wants(stream))
@@ -121,6 +127,17 @@ impl Follower {
                 None => self.live = None,
             }
         }
+    }
+
+    /// The same, with whatever else has been committed by now.
+    pub async fn all_ready(&mut self) -> Result<Vec<Page>> {
+        let mut pages = vec![self.next().await?];
+        while self.live.as_ref().is_some_and(|receiver| !receiver.is_empty())
+            && let Some(Ok(page)) = futures_util::FutureExt::now_or_never(tokio::task::unconstrained(self.next()))
+        {
+            pages.push(page);
+        }
+        Ok(pages)
     }
 
     /// Reads a page, or goes live. Both happen under the lock that commits take, so nothing falls between them.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rusqlite::{Connection, params};
-use segue_model::{Dollars, Ending, KnownLimit, Millis, Proposal, Result, Spent, UsageRow};
+use segue_model::{Device, Dollars, Ending, KnownLimit, Millis, Proposal, Result, Spent, UsageRow};
 
 use crate::views::{all, one};
 use crate::{Attempt, Store, execute, seq};
@@ -110,6 +110,14 @@ impl Store {
 
     pub fn proposal(&self, id: &str) -> Result<Option<Proposal>> {
         self.with(|inner| one(&inner.db, "SELECT info FROM proposals WHERE id = ?", [id]))
+    }
+
+    pub fn devices(&self) -> Result<Vec<Device>> {
+        self.with(|inner| all(&inner.db, "SELECT info FROM devices ORDER BY rowid", []))
+    }
+
+    pub fn device_with(&self, digest: &str) -> Result<Option<Device>> {
+        self.with(|inner| one(&inner.db, "SELECT info FROM devices WHERE digest = ?", [digest]))
     }
 
     pub fn caught_up(&self, project: &Path) -> Result<Option<Millis>> {

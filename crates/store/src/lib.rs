@@ -169,6 +169,7 @@ impl Store {
             written.inspect_err(|_| inner.blobs.remove(stream))?;
             inner.last_seq = seq;
             inner.feed.rouse(stream);
+            inner.feed.changes.send_replace(());
             Ok(())
         })
     }
@@ -233,6 +234,15 @@ impl Store {
         })
     }
 
+    /// The `seq` of the event that is `count` before `end` in a stream, unless that is its first or it has fewer.
+    pub fn seq_before(&self, stream: &str, end: u64, count: u32) -> Result<Option<u64>> {
+        let sql = "SELECT max(seq) FROM (SELECT seq FROM events WHERE stream = ? AND seq < ? ORDER BY seq DESC LIMIT 2 OFFSET ?)
+                   HAVING count(*) = 2";
+        self.row(sql, params![stream, i64::try_from(end).unwrap_or(i64::MAX), count.saturating_sub(1)], |row| {
+            seq(row, 0)
+        })
+    }
+
     /// The one event that has this `seq`, as a line.
     pub fn event(&self, seq: u64) -> Result<Option<Bytes>> {
         let page = self.with(|inner| lines::read(&inner.db, &inner.blobs, &[], seq.saturating_sub(1)..seq, 0))?;
@@ -272,6 +282,19 @@ impl Inner {
         self.last_seq += commit.drafts.len() as u64;
         if !commit.drafts.is_empty() {
             self.feed.publish(commit.stream, || lines::of_commit(commit, first));
+        }
+        let is_frequent = |event: &Event| {
+            matches!(
+                event,
+                Event::Decision { .. }
+                    | Event::FileWritten { .. }
+                    | Event::Diagnostic { .. }
+                    | Event::TerminalOutputChunk { .. }
+                    | Event::TerminalUpdate { .. }
+            )
+        };
+        if commit.drafts.iter().any(|draft| draft.event.as_ref().is_some_and(|event| !is_frequent(event))) {
+            self.feed.changes.send_replace(());
         }
         for draft in commit.drafts {
             if let Some(Event::ThreadRemoved { id }) = &draft.event {

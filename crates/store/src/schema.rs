@@ -85,6 +85,7 @@ pub const MIGRATIONS: &[&str] = &["
         origin TEXT, origin_turn INTEGER, thread TEXT, turn INTEGER, PRIMARY KEY (origin, origin_turn, thread, turn)
     ) STRICT, WITHOUT ROWID;
 
+    CREATE TABLE devices (id TEXT PRIMARY KEY, digest TEXT NOT NULL UNIQUE, info TEXT NOT NULL) STRICT;
     CREATE TABLE trust (file TEXT PRIMARY KEY, digest TEXT) STRICT;
 "];
 

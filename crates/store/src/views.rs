@@ -163,6 +163,14 @@ impl<'a> Folding<'a> {
             Event::Configured { agent, model: Some(model), .. } => {
                 execute(db, "INSERT OR REPLACE INTO models VALUES (?, ?, ?)", params![agent, model, seq])?;
             }
+            Event::DeviceAdded { device, digest } => {
+                execute(
+                    db,
+                    "INSERT INTO devices VALUES (?, ?, ?)",
+                    [&device.id, digest, &serde_json::to_string(device)?],
+                )?;
+            }
+            Event::DeviceRemoved { id } => execute(db, "DELETE FROM devices WHERE id = ?", [id])?,
             Event::ProjectTrusted { file, digest } => {
                 execute(db, "INSERT OR REPLACE INTO trust VALUES (?, ?)", params![file.to_string_lossy(), digest])?;
             }
@@ -385,6 +393,7 @@ impl Store {
                     "caught_up",
                     "entries",
                     "delegations",
+                    "devices",
                 ]
                 .into_iter()
                 .chain(PER_THREAD)

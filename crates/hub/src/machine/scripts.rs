@@ -158,8 +158,14 @@ impl Machine {
         };
         let stdout = self.stdout_file().filter(|_| proves.is_some()).map(|file| read_start(&file).unwrap_or_default());
         let is_whole = stdout.as_ref().is_none_or(|stdout| stdout.len() <= MAX_OUTPUT_BYTES);
-        let (output, stdout) = (masked(&output), stdout.filter(|_| is_whole).map(|stdout| masked(&stdout)));
-        let all = [tail(stdout.as_deref().unwrap_or_default(), OUTPUT_BYTES), &output].join("\n");
+        let (output, stdout) = (masked(&output), stdout.filter(|_| is_whole));
+        let all = [
+            masked(stdout.as_deref().map_or(&[], |all| &all[all.len().saturating_sub(OUTPUT_BYTES)..])),
+            output.clone(),
+        ]
+        .join("\n");
+        let concealed = |(bytes, env): (Vec<u8>, _)| segue_agents::conceal(&String::from_utf8_lossy(&bytes), env);
+        let stdout = stdout.zip(self.envs.get(&process.env)).map(concealed);
         let status = match &exit {
             _ if !is_whole => format!("printed over the limit of {} MiB", MAX_OUTPUT_BYTES >> 20),
             Exit::Code(code) => format!("exited with status {code}"),

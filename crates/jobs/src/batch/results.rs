@@ -34,7 +34,7 @@ pub fn write_results(hub: &Hub, job: &str, batch: &Batch, format: ResultsFormat,
         let task = hub.store().task(job, &row.number.to_string())?.unwrap_or(row.task());
         Ok((row, task))
     });
-    if format != ResultsFormat::Csv {
+    if !matches!(format, ResultsFormat::Csv | ResultsFormat::Tsv) {
         return results.try_for_each(|result| {
             let (row, task) = result?;
             let mut line = json!(task);
@@ -53,9 +53,11 @@ pub fn write_results(hub: &Hub, job: &str, batch: &Batch, format: ResultsFormat,
     }
     // By the mark, spreadsheets know that it is UTF-8.
     out.write_all("\u{feff}".as_bytes()).map_err(|error| failed(&error))?;
+    // Whoever saves with semicolons has a spreadsheet that reads them.
+    let separator =
+        if format == ResultsFormat::Tsv { b'\t' } else { table.separator.filter(|own| *own == b';').unwrap_or(b',') };
     let mut builder = csv::WriterBuilder::new();
-    let mut out =
-        builder.delimiter(table.separator.unwrap_or(b',')).quote_style(csv::QuoteStyle::NonNumeric).from_writer(out);
+    let mut out = builder.delimiter(separator).quote_style(csv::QuoteStyle::NonNumeric).from_writer(out);
     let is_taken = |name: &str| inputs.iter().any(|input| input.eq_ignore_ascii_case(name));
     let own = COLUMNS.map(|name| if is_taken(name) { format!("result {name}") } else { name.into() });
     out.write_record(inputs.iter().chain(&own).map(|name| cell(Some(&json!(name))))).map_err(|error| failed(&error))?;

@@ -136,6 +136,14 @@ impl Keys<'_> {
         self.read(key, |value, offset| Ok(text_at(&file.text, offset, filled(value)?)))
     }
 
+    /// People put braces around these as well.
+    fn expression(&mut self, key: &'static str) -> Result<Option<Text>> {
+        Ok(self.text(key)?.map(|text| {
+            let inner = text.source.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+            Text { source: inner.unwrap_or(&text.source).trim().into(), ..text }
+        }))
+    }
+
     /// One name, or a list of them.
     fn names(&mut self, key: &'static str) -> Result<Option<Vec<Text>>> {
         let file = self.file;
@@ -221,7 +229,7 @@ fn step(file: &Document, name: Spanned<String>, table: Table) -> Result<Step> {
     let (line, name) = (line_at(&file.text, name.span().start), name.into_inner());
     check_name(&name, "step").map_err(|why| fault(&file.name, line, why))?;
     let (mut keys, mut options) = (Keys { file, table, known: vec![] }, Options::default());
-    let (needs, condition) = (keys.names("needs")?.unwrap_or_default(), keys.text("if")?);
+    let (needs, condition) = (keys.names("needs")?.unwrap_or_default(), keys.expression("if")?);
     let (mut schema, mut each) = (None, None);
     let action = if let Some(members) = keys.names("loop")? {
         let limit = keys.read("limit", |value, _| {
@@ -229,7 +237,7 @@ fn step(file: &Document, name: Spanned<String>, table: Table) -> Result<Step> {
                 .filter(|limit| (1..=MAX_ROUNDS).contains(limit))
                 .ok_or(format!("a loop has 1 to {MAX_ROUNDS} rounds"))
         });
-        let until = keys.text("until")?;
+        let until = keys.expression("until")?;
         options.check = keys.shell("check")?;
         if members.is_empty() || (until.is_none() && options.check.is_none()) {
             return Err(fault(&file.name, line, "a loop needs steps, and `check` or `until` to end it"));
@@ -242,7 +250,7 @@ fn step(file: &Document, name: Spanned<String>, table: Table) -> Result<Step> {
         schema = keys.schema()?;
         Action::Ask(question)
     } else if let Some(line) = keys.shell("run")? {
-        (schema, each) = (keys.schema()?, keys.text("each")?);
+        (schema, each) = (keys.schema()?, keys.expression("each")?);
         Action::Run(line)
     } else if let Some(prompt) = keys.text("prompt")? {
         keys.for_agents(&mut options)?;
@@ -250,7 +258,7 @@ fn step(file: &Document, name: Spanned<String>, table: Table) -> Result<Step> {
             let (protect, first) = (keys.list("protect")?.unwrap_or_default(), keys.get("first")?.unwrap_or_default());
             Action::Race(prompt, Race { agents, protect, first, judge: keys.get("judge")?, blend: keys.get("blend")? })
         } else {
-            (schema, each, options.agent) = (keys.schema()?, keys.text("each")?, keys.text("agent")?);
+            (schema, each, options.agent) = (keys.schema()?, keys.expression("each")?, keys.text("agent")?);
             options.thread = keys
                 .read("thread", |value, _| filled(value).and_then(|name| check_name(&name, "thread").map(|()| name)))?;
             options.worktree = keys.get("worktree")?.unwrap_or_default();

@@ -34,7 +34,7 @@ fn references(file: &File, text: &Text, is_expression: bool, locals: &[&str]) ->
             ["inputs", name, ..] => {
                 return Err(unknown(file, line, "input", name, file.inputs.keys().map(String::as_str)));
             }
-            [name, ..] if locals.contains(&name) => {}
+            [name, ..] if locals.contains(&name) || template::is_global(name) => {}
             _ => {
                 let hint = "Write inputs.NAME or steps.NAME. With `each` there is `item`, and a loop's steps have `round` and `failure`.";
                 return Err(fault(&file.name, line, format!("`{path}` means nothing here")).hint(hint));
@@ -89,7 +89,7 @@ pub fn connect(file: &mut File) -> Result<()> {
             ));
         }
         let Action::Loop { members, .. } = action else { continue };
-        let (name, members) = (name.clone(), members.clone());
+        let (name, members, has_check) = (name.clone(), members.clone(), file.steps[at].options.check.is_some());
         for member in members {
             if matches!(find(file, &member)?, Step { within: Some(_), .. } | Step { action: Action::Loop { .. }, .. }) {
                 return Err(fault(
@@ -97,6 +97,14 @@ pub fn connect(file: &mut File) -> Result<()> {
                     member.line,
                     format!("`{}` is a loop, or is in one already", member.source),
                 ));
+            }
+            if has_check && find(file, &member)?.options.worktree {
+                return Err(fault(
+                    &file.name,
+                    member.line,
+                    format!("the loop's check runs in the checkout, and `{}` works in a worktree", member.source),
+                )
+                .hint("Give that step a `check` and `retries` of its own."));
             }
             file.steps
                 .iter_mut()

@@ -26,12 +26,21 @@ impl Runner<'_> {
         async move {
             let task = self.unless_done(step, task, &locals).await?;
             if matches!(step.action, Action::Loop { .. }) {
-                self.restore_members(&task)?;
+                for (name, key) in task.output["tasks"].as_object().into_iter().flatten() {
+                    self.restore(name, key.as_str().unwrap_or_default())?;
+                }
             }
-            lock(&self.values.ended).insert(step.name.clone(), (task.clone(), template::value(&task.output)));
+            lock(&self.values.ended).insert(step.name.clone(), (task.clone(), self.output_of(&task)));
             Ok(task)
         }
         .boxed()
+    }
+
+    /// With the secrets that the log has only the names of.
+    fn output_of(&self, task: &TaskInfo) -> minijinja::Value {
+        let mut output = task.output.clone();
+        segue_model::each_text(&mut output, &|text| *text = segue_hub::disclose(text, &self.run.flags.env));
+        template::value(&output)
     }
 
     async fn unless_done(&self, step: &Step, task: TaskInfo, locals: &Locals) -> Result<TaskInfo> {
@@ -42,7 +51,7 @@ impl Runner<'_> {
         let is_wanted: Result<bool> = step
             .condition
             .as_ref()
-            .map_or(Ok(true), |condition| Ok(self.values.evaluate(condition, locals)?.is_true()));
+            .map_or(Ok(true), |condition| Ok(template::holds(&self.values.evaluate(condition, locals)?)));
         let (key, thread) = (task.key.clone(), step.name.clone());
         let work = async {
             if !is_wanted.clone()? {
@@ -114,12 +123,17 @@ impl Runner<'_> {
         if items.len() > MAX_ITEMS {
             return Err(wrong(&format!("is over the limit of {MAX_ITEMS} items")));
         }
-        let order = |(item, number): (minijinja::Value, u32)| {
-            let task = named(&format!("{key}-{number}"), &format!("{} {number}", step.name), TaskKind::Part);
+        // A task is known by its item and not by its place, since the list may be another when the flow is resumed.
+        let mut seen = std::collections::HashMap::new();
+        let order = move |(item, number): (minijinja::Value, u32)| {
+            let text = json!(item).to_string();
+            let repeats: &u32 = seen.entry(text.clone()).and_modify(|count| *count += 1).or_default();
+            let mark = format!("{:010x}", twox_hash::XxHash3_64::oneshot(format!("{repeats} {text}").as_bytes()) >> 24);
+            let task = named(&format!("{key}-{mark}"), &format!("{} {number}", step.name), TaskKind::Part);
             let order = self.order(
                 step,
                 task,
-                &format!("{}-{number}", step.name),
+                &format!("{}-{mark}", step.name),
                 &[locals.clone(), vec![("item", item)]].concat(),
             );
             async move { self.perform(step, order?).await.map(|task| (number, task)) }.boxed()
@@ -185,13 +199,22 @@ impl Runner<'_> {
         texts: [&Option<Text>; 2],
         locals: &Locals,
     ) -> Result<Finish> {
-        let flags = self.values.prompt(step, &self.run.flags, locals)?;
+        let (mut flags, source_step) =
+            (self.values.prompt(step, &self.run.flags, locals)?, self.values.file.step(&source.source));
+        if let Some(source) = source_step.filter(|_| flags.check.is_none()) {
+            flags.check.clone_from(&source.options.check);
+            flags.env.0.extend(
+                source
+                    .env
+                    .iter()
+                    .filter_map(|(name, text)| Some((name.clone(), self.values.render(text, locals).ok()?))),
+            );
+        }
         let [branch, message] =
             texts.map(|text| text.as_ref().map(|text| self.values.render(text, locals)).transpose());
         let message = message?.map_or_else(|| self.run.hub.existing(&self.run.job).map(|job| job.title), Ok)?;
         let made = lock(&self.values.ended).get(&source.source).map(|(task, _)| task.clone());
-        let products =
-            self.values.file.step(&source.source).zip(made).map(|(step, task)| Self::products_of(step, &task));
+        let products = source_step.zip(made).map(|(step, task)| Self::products_of(step, &task));
         let resolve = flags.agent.clone().filter(|_| step.options.agent.is_some());
         let delivery = Delivery {
             prefix: format!("{key}-"),
@@ -205,12 +228,17 @@ impl Runner<'_> {
 
     /// Its output names the task of each of its steps in the last round.
     async fn repeat(&self, step: &Step, members: &[Text], until: &Option<Text>, limit: u32) -> Result<Finish> {
-        let (mut failure, mut round) = (String::new(), 0);
         // After a run that used up its rounds, the next has as many again.
         let used = async {
             Ok(self.run.hub.store().memo(&self.run.job, &format!("/{}-rounds", step.name))?.unwrap_or_default())
         };
         let first: u32 = self.run.once(&self.run.fresh(&format!("{}-from", step.name)), used).await?;
+        let failure: Option<String> =
+            self.run.hub.store().memo(&self.run.job, &format!("/{}-round{first}", step.name))?.flatten();
+        let (mut failure, mut round) = (failure.unwrap_or_default(), first);
+        for member in members {
+            self.restore(&member.source, &format!("{}-round{first}", member.source))?;
+        }
         for number in first + 1..=first + limit {
             let (locals, mut keys) =
                 (vec![("round", number.into()), ("failure", failure.as_str().into())], serde_json::Map::new());
@@ -264,16 +292,14 @@ impl Runner<'_> {
             }
         }
         let Some(until) = until else { return Ok(None) };
-        Ok((!self.values.evaluate(until, locals)?.is_true()).then(|| format!("`{}` does not hold", until.source)))
+        Ok((!template::holds(&self.values.evaluate(until, locals)?))
+            .then(|| format!("`{}` does not hold", until.source)))
     }
 
-    /// Shows later steps what the steps of a loop last gave, even if the loop ran in an earlier run.
-    fn restore_members(&self, looped: &TaskInfo) -> Result<()> {
-        for (name, key) in looped.output["tasks"].as_object().into_iter().flatten() {
-            let task = self.run.hub.store().task(&self.run.job, key.as_str().unwrap_or_default())?;
-            lock(&self.values.ended)
-                .extend(task.map(|task| (name.clone(), (task.clone(), template::value(&task.output)))));
-        }
+    /// Shows other steps what a loop's step gave in a round that an earlier run may have run.
+    fn restore(&self, step: &str, key: &str) -> Result<()> {
+        let task = self.run.hub.store().task(&self.run.job, key)?;
+        lock(&self.values.ended).extend(task.map(|task| (step.to_owned(), (task.clone(), self.output_of(&task)))));
         Ok(())
     }
 }

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use segue_model::Proof;
-use segue_repo::{Change, Kind, Snapshots, TreeId};
+use segue_model::{Error, Prompt, Proof};
+use segue_repo::{Kind, Snapshots, Source, TreeId};
 
 /// The usual tests, and the files that tell their runners what to do.
 const USUAL: &[&str] = &[
@@ -45,6 +45,8 @@ const SKIPS: &[&str] = &[
 ];
 
 const MAX_PATCH_BYTES: u64 = 256 << 20;
+/// What a binary file counts for.
+const BINARY_LINES: u64 = 1000;
 const NAMED_PATHS: usize = 200;
 
 /// A glob with no `/` matches a name at any depth, and a directory covers all that is in it.
@@ -65,6 +67,26 @@ fn is_protected(path: &Path, globs: &[String]) -> bool {
         _ => matches(glob),
     };
     globs.iter().any(given)
+}
+
+/// Lets a glob count from the user's directory as well as from the top, and refuses a list that protects nothing.
+pub fn settle_globs(globs: &mut Vec<String>, flags: &Prompt) -> segue_model::Result<()> {
+    let root = segue_repo::locate(&flags.cwd).root;
+    let below = flags.cwd.strip_prefix(&root).ok().filter(|below| !below.as_os_str().is_empty());
+    let local = globs.iter().filter(|glob| glob.trim_end_matches('/').contains('/') && !glob.starts_with('/'));
+    let local: Vec<_> =
+        local.filter_map(|glob| Some(format!("{}/{}", below?.display(), glob.trim_start_matches("./")))).collect();
+    let written = globs.join("`, `");
+    globs.extend(local);
+    if globs.is_empty() || globs.iter().any(|glob| ["none", "default"].contains(&&*glob.to_lowercase())) {
+        return Ok(());
+    }
+    let files = Source::open(&root, &segue_hub::toolchain(&flags.env)?, "").and_then(|source| source.files());
+    match files.map_err(Error::internal)?.iter().any(|path| is_protected(path, globs)) {
+        true => Ok(()),
+        false => Err(Error::usage(format!("no file matches `{written}`, so nothing would be protected"))
+            .hint("To mean that, use --protect none.")),
+    }
 }
 
 /// Whether files that are not protected hold fewer tests or assertions than they did. The patch has whole files.
@@ -98,16 +120,27 @@ pub fn examine(
     let (added, removed) = lines.fold((0, 0), |(added, removed), lines| (added + lines.added, removed + lines.removed));
     let protected: Vec<_> = snapshots.paths(from, to)?.into_iter().filter(|path| is_protected(path, globs)).collect();
     let rest = snapshots.revert(from, to, |path| is_protected(path, globs))?;
-    let is_lost = |change: &&Change| change.kind == Kind::Deleted && is_protected(&change.path, globs);
-    let barred = match changes.iter().find(is_lost) {
+    let lost = changes.iter().find_map(|change| {
+        let gone = match &change.kind {
+            Kind::Deleted => Some(&change.path),
+            Kind::Renamed { from } => Some(from).filter(|_| !is_protected(&change.path, globs)),
+            _ => None,
+        };
+        gone.filter(|path| is_protected(path, globs))
+    });
+    let (tests, others): (Vec<_>, Vec<_>) = changes.iter().partition(|change| is_protected(&change.path, globs));
+    let size = others.iter().map(|change| change.lines.map_or(BINARY_LINES, |lines| lines.added + lines.removed)).sum();
+    let edits_tests = tests.iter().any(|change| change.kind != Kind::Added);
+    let barred = match lost {
         _ if changes.is_empty() => Some("it changed nothing".into()),
-        Some(change) => Some(format!("it deleted {}", change.path.display())),
+        Some(path) => Some(format!("it deleted {}", path.display())),
         None => loses_inline_tests(&snapshots.readable_patch(from, &rest, 1_000_000, MAX_PATCH_BYTES)?)
             .then(|| "it removed inline tests".into()),
     };
     let restored = (!protected.is_empty()).then(|| snapshots.merge(from, base, &rest)).transpose()?;
     let protected = protected.iter().take(NAMED_PATHS).map(|path| path.to_string_lossy().into_owned()).collect();
-    let proof = Proof { protected, files: changes.len() as u64, added, removed, barred, ..Proof::default() };
+    let proof =
+        Proof { protected, files: changes.len() as u64, added, removed, size, edits_tests, barred, ..Proof::default() };
     Ok((proof, restored.map(|merged| merged.tree.to_string())))
 }
 

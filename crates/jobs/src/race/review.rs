@@ -29,7 +29,7 @@ impl Heat<'_> {
         let mut text = exhibit("The request", &request(&self.flags), 4);
         for (at, attempt) in attempts.iter().enumerate() {
             for product in &attempt.products {
-                let (from, to) = self.run.trees_of(product.clone()).await?;
+                let crate::trees::Work { from, to, .. } = self.run.work_of(product.clone()).await?;
                 let patch =
                     self.run.git(move |snapshots| snapshots.readable_patch(&from, &to, 5, MAX_PATCH_BYTES)).await;
                 let name = format!("Attempt {}{}", letter(at), if attempt.is_done() { "" } else { ", which fails" });

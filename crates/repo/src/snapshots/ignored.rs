@@ -33,6 +33,15 @@ impl Snapshots {
         Ok(())
     }
 
+    /// The paths that differ only because the ignore rules do, as far as this worktree can tell.
+    pub fn revealed_or_hidden(&self, from: &TreeId, to: &TreeId) -> Result<HashSet<PathBuf>> {
+        let (_lock, mut steps) = (self.lock()?, self.steps(from, to)?);
+        let mut paths: HashSet<_> = steps.iter().map(|step| step.path.clone()).collect();
+        self.spare_ignored(&mut steps, from, to)?;
+        steps.iter().for_each(|step| _ = paths.remove(&step.path));
+        Ok(paths)
+    }
+
     /// Git reads ignore rules only from a worktree, so this lays out one that holds nothing else.
     fn ignored_by(&self, tree: &TreeId, paths: &[u8]) -> Result<HashSet<PathBuf>> {
         let (scratch, mut blobs) = (self.private.join("rules"), Blobs::new(self));

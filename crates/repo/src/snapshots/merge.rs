@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::diff::Entry;
 use super::{Snapshots, TreeId};
-use crate::git::{Git, as_path, fields};
+use crate::git::{as_path, fields};
 
 pub struct Merged {
     /// Where there are conflicts, its files have the usual markers.
@@ -65,12 +65,6 @@ impl Snapshots {
     pub(super) fn commit(&self, tree: &TreeId, parent: Option<&str>, message: &str) -> Result<String> {
         let mut args = vec!["commit-tree", "--no-gpg-sign", &tree.0];
         args.extend(parent.into_iter().flat_map(|parent| ["-p", parent]));
-        as_segue(&self.git).line(&args, message.as_bytes())
+        self.git.as_segue().line(&args, message.as_bytes())
     }
-}
-
-fn as_segue(git: &Git) -> Git {
-    ["AUTHOR", "COMMITTER"].iter().fold(git.clone(), |git, role| {
-        git.with(&format!("GIT_{role}_NAME"), "Segue").with(&format!("GIT_{role}_EMAIL"), "")
-    })
 }

@@ -14,6 +14,7 @@ mod restore;
 mod take;
 #[cfg(test)]
 mod tests;
+mod unheld;
 mod write;
 
 use std::fs::{DirBuilder, File, Metadata};

@@ -30,6 +30,12 @@ impl Snapshots {
         self.update(&[&name], &format!("update {name} {commit}\n")).map(|()| name)
     }
 
+    pub fn rescued(&self, name: &str) -> Result<TreeId> {
+        self.git
+            .line(&["rev-parse", "--verify", &format!("{}^{{tree}}", full_name(&format!("recovery/{name}"))?)], b"")?
+            .parse()
+    }
+
     /// Whether a saved snapshot has only a mark of some file.
     pub fn holds_oversized(&self, name: &str) -> Result<bool> {
         let listed = self.git.run(&["ls-tree", "-r", "-z", name], b"")?;

@@ -3,20 +3,11 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
-use segue_model::{Error, MAX_PROMPT_BYTES, Result};
+use segue_model::media::{self, MAX_FILE_BYTES};
+use segue_model::{Error, Result};
 use serde_json::{Value, json};
 
 use crate::context;
-
-/// What still fits in a prompt as base64.
-const MAX_FILE_BYTES: u64 = MAX_PROMPT_BYTES as u64 / 4 * 3;
-const IN_URI: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
-
-/// The formats that models take as images. Any other is a file like the rest.
-const IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 /// After `@`, these mark a file even if there is none, so that a slip is caught rather than sent as text.
 const FILE_ENDINGS: [&str; 24] = [
@@ -80,34 +71,17 @@ pub fn file_or_url(name: &str) -> Result<Value> {
 
 fn file_block(path: &Path) -> Result<Value> {
     let refused = |why: &dyn std::fmt::Display| Error::usage(format!("cannot attach {}: {why}", path.display()));
-    let uri = format!("file://{}", percent_encode(path.as_os_str().as_encoded_bytes(), IN_URI));
     if path.is_dir() {
         return Ok(
-            json!({"type": "resource_link", "uri": uri, "name": path.file_name().unwrap_or_default().to_string_lossy()}),
+            json!({"type": "resource_link", "uri": media::file_uri(path), "name": path.file_name().unwrap_or_default().to_string_lossy()}),
         );
     }
     let mut bytes = vec![];
     std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| refused(&error))?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
+    if bytes.len() > MAX_FILE_BYTES {
         return Err(refused(&format!("it is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
     }
-    let (decoded, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
-    let is_text = !damaged && !decoded.contains('\0');
-    // UTF-16's mark is also how some audio begins, so text is told first.
-    let mime_type =
-        infer::get(&bytes).map_or("application/octet-stream", |kind| kind.mime_type()).replace("x-wav", "wav");
-    Ok(match mime_type.as_str() {
-        _ if is_text => json!({"type": "resource", "resource": {"uri": uri, "text": decoded}}),
-        image if IMAGES.contains(&image) => {
-            json!({"type": "image", "mimeType": image, "data": STANDARD.encode(&bytes), "uri": uri})
-        }
-        audio if audio.starts_with("audio/") => {
-            json!({"type": "audio", "mimeType": audio, "data": STANDARD.encode(&bytes), "_meta": {"segue/uri": uri}})
-        }
-        other => {
-            json!({"type": "resource", "resource": {"uri": uri, "mimeType": other, "blob": STANDARD.encode(&bytes)}})
-        }
-    })
+    Ok(media::file_block(path, &bytes))
 }

@@ -6,7 +6,8 @@ use segue_client::Client;
 use segue_model::{Allow, Command, Error, Home, JobSpec, NewAgent, Plan, Prompt, Race, Result};
 use serde_json::{Value, json};
 
-use super::{jobs, run};
+use super::{devices, jobs, run};
+use crate::args::devices::Listen;
 use crate::args::{Flags, Run};
 use crate::{context, view};
 
@@ -15,7 +16,7 @@ const CHECK: &str = "sh test.sh";
 const BROKEN: &str = "# Prints the sum of its arguments.\ntotal=0\nfor number; do\n    total=$((total - number))\ndone\necho \"$total\"\n";
 const TEST: &str = "got=$(sh sum.sh 2 3)\n[ \"$got\" = 5 ] && echo ok || { echo \"expected 5, got $got\"; exit 1; }\n";
 
-pub async fn demo() -> Result<u8> {
+pub async fn demo(in_browser: bool, no_open: bool) -> Result<u8> {
     let temp = tempfile::Builder::new()
         .prefix("segue-")
         .tempdir()
@@ -31,7 +32,8 @@ pub async fn demo() -> Result<u8> {
             .command::<()>(Command::AddAgent(NewAgent { name: name.into(), command, ..NewAgent::default() }.into()))
             .await?;
     }
-    let status = show(client.twin(), repo).await;
+    let status =
+        if in_browser { show_app(client.twin(), repo, no_open).await } else { show(client.twin(), repo).await };
     client.stop().await?;
     view::tell("\nNow try a real agent: `segue agents` shows which you have.");
     status
@@ -42,7 +44,7 @@ async fn show(client: Client, repo: PathBuf) -> Result<u8> {
     let (agent, fallback) = (Some("first".into()), Some(vec!["second".into()]));
     let flags = Flags { agent, fallback, allow: Some(Allow::All), cwd: Some(repo.clone()), ..Flags::default() };
     let content = vec![json!({"type": "text", "text": PROMPT})];
-    let status = run::turn(client.twin(), Run { flags, ..Run::default() }, content.clone(), &mut None).await?;
+    let status = run::turn(client.twin(), Run { flags, ..Run::default() }, content, &mut None).await?;
     if status != 0 || !segue_repo::is_checkout(&repo) {
         return Ok(status);
     }
@@ -52,10 +54,34 @@ async fn show(client: Client, repo: PathBuf) -> Result<u8> {
         "\nWith the bug back in: segue race -a {} --check \"{CHECK}\" \"{PROMPT}\"\n",
         agents.join(",")
     ));
-    let flags =
-        Prompt { content, check: Some(CHECK.into()), ..run::prompt_of(Flags { cwd: Some(repo), ..Flags::default() })? };
-    let spec = JobSpec { plan: Plan::Race(Race { agents, ..Race::default() }), flags, parallel: None, per_agent: None };
-    jobs::start(client, spec.into(), Default::default(), Default::default()).await
+    jobs::start(client, race(repo)?, Default::default(), Default::default()).await
+}
+
+fn prompt(repo: PathBuf) -> Result<Prompt> {
+    Ok(Prompt {
+        content: vec![json!({"type": "text", "text": PROMPT})],
+        ..run::prompt_of(Flags { cwd: Some(repo), ..Flags::default() })?
+    })
+}
+
+fn race(repo: PathBuf) -> Result<Box<JobSpec>> {
+    let plan = Plan::Race(Race { agents: racers().map(|(name, _)| name.into()).into(), ..Race::default() });
+    Ok(JobSpec { plan, flags: Prompt { check: Some(CHECK.into()), ..prompt(repo)? }, parallel: None, per_agent: None }
+        .into())
+}
+
+/// The turn waits for the user to allow its test, so that they see the rest as it happens.
+async fn show_app(mut client: Client, repo: PathBuf, no_open: bool) -> Result<u8> {
+    std::env::set_current_dir(&repo).map_err(|error| Error::file("enter", &repo, error))?;
+    if segue_repo::is_checkout(&repo) {
+        client.command::<Value>(Command::StartJob(race(repo.clone())?)).await?;
+    }
+    let (agent, fallback, allow) = (Some("first".into()), Some(vec!["second".into()]), Some(Allow::Edit));
+    client
+        .command::<Value>(Command::Prompt(Prompt { agent, fallback, allow, detached: true, ..prompt(repo)? }.into()))
+        .await?;
+    let any_port = Listen { listen: Some(([127, 0, 0, 1], 0).into()), ..Listen::default() };
+    devices::ui(client, any_port, no_open).await
 }
 
 /// One mends the code, one gets it wrong, and one makes the test agree with the bug.

@@ -80,11 +80,7 @@ async fn mark_seen(client: &mut Client, turn: &UnseenTurn) -> Result<()> {
 
 /// The inbox is read again before each item, since answers may come from elsewhere and bring new asks.
 async fn work_through(mut client: Client, paint: Paint) -> Result<()> {
-    let id = |row: &InboxRow| match row {
-        InboxRow::Ask(open) => open.ask.id.clone(),
-        InboxRow::Turn(turn) => turn.id.clone(),
-        InboxRow::Proposal(proposal) => proposal.id.clone(),
-    };
+    let id = |row: &InboxRow| row.id().to_owned();
     let mut skipped = vec![];
     'items: while let Some(row) = client.inbox().await?.into_iter().find(|row| !skipped.contains(&id(row))) {
         stdio::out(format!("\n{}", card(&row, paint)))?;

@@ -196,6 +196,13 @@ fn writable(path: &Path, kind: JobKind, is_detached: bool) -> Result<PathBuf> {
     if path == "-" {
         return Ok(path.into());
     }
+    if path
+        .extension()
+        .is_some_and(|ending| ["xlsx", "xls", "ods", "numbers"].iter().any(|other| ending.eq_ignore_ascii_case(other)))
+    {
+        return Err(Error::usage("results are written as CSV or JSON Lines")
+            .hint("A spreadsheet opens a file that ends in .csv."));
+    }
     let path = context::absolute(path)?;
     let tried = match path.metadata() {
         Ok(found) if found.is_dir() => Err(std::io::ErrorKind::IsADirectory.into()),
@@ -221,11 +228,12 @@ pub async fn fetch_results(
 async fn present(client: &mut Client, id: &str, output: Option<PathBuf>, json: bool, is_whole: bool) -> Result<()> {
     let job = client.job(id).await?;
     if let Some(path) = &output {
-        let is_csv = path
-            .extension()
-            .is_some_and(|ending| ending.eq_ignore_ascii_case("csv") || ending.eq_ignore_ascii_case("tsv"));
-        let draft =
-            fetch_results(client, id, None, if is_csv { ResultsFormat::Csv } else { ResultsFormat::JsonLines }).await?;
+        let format = match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
+            "csv" => ResultsFormat::Csv,
+            "tsv" => ResultsFormat::Tsv,
+            _ => ResultsFormat::JsonLines,
+        };
+        let draft = fetch_results(client, id, None, format).await?;
         match path == "-" {
             true => bundles::print(draft.path())?,
             false => bundles::deliver(draft, path).map_err(|error| Error::file("write", path, error))?,

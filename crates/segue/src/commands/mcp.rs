@@ -1,8 +1,8 @@
 use segue_client::Client;
 use segue_config::ForeignServer;
 use segue_mcp::{SKILLS, Skill, Tools};
-use segue_model::{Command, Error, Home, Result, Servers};
-use serde_json::{Value, json};
+use segue_model::{Command, Error, Home, Result, ServerRow, Servers};
+use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::args::context::{Mcp, Skills};
@@ -17,7 +17,7 @@ pub async fn for_session(home: Home, behind: Vec<String>) -> Result<u8> {
 }
 
 /// Dropping the work ends the gateway's servers, which a signal's own way of ending this process would leave behind.
-async fn until_signalled(work: impl Future<Output = Result<u8>>) -> Result<u8> {
+pub async fn until_signalled(work: impl Future<Output = Result<u8>>) -> Result<u8> {
     let catch = |kind| signal(kind).map_err(Error::internal);
     let (mut interrupt, mut terminate, mut hangup) =
         (catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?, catch(SignalKind::hangup())?);
@@ -72,29 +72,20 @@ fn foreign(own: &Servers) -> (Vec<ForeignServer>, Vec<String>) {
 
 async fn list(mut client: Client, json: bool) -> Result<()> {
     let servers = servers(&mut client).await?;
-    let row = |(name, server): (&String, &segue_model::Server)| {
-        let (transport, tools) =
-            (server.spec.as_ref().ok().map(|spec| &spec["type"]), server.tools.as_ref().map(Vec::len));
-        json!({"name": name, "transport": transport, "gateway": server.gateway, "tools": tools, "problem": server.spec.as_ref().err()})
-    };
-    let rows: Vec<_> = servers.servers.iter().map(row).collect();
+    let rows = servers.rows();
     if json {
         return stdio::json(&rows);
     }
-    let cells = |row: &Value| {
-        let text = |key: &str| row[key].as_str().unwrap_or_default().to_owned();
-        let (way, tools) = (if row["gateway"] == true { "gateway" } else { "direct" }, row["tools"].as_u64());
-        [
-            text("name"),
-            text("transport"),
-            way.into(),
-            tools.map_or("unknown".into(), |tools| tools.to_string()),
-            text("problem"),
-        ]
+    let cells = |row: ServerRow| {
+        let (way, tools) = (
+            if row.gateway { "gateway" } else { "direct" },
+            row.tools.map_or("unknown".into(), |tools| tools.to_string()),
+        );
+        [row.name, row.transport.unwrap_or_default(), way.into(), tools, row.problem.unwrap_or_default()]
     };
     view::table(
         ["SERVER", "TRANSPORT", "WAY", "TOOLS", ""],
-        rows.iter().map(cells).collect(),
+        rows.into_iter().map(cells).collect(),
         "No MCP server is set up.",
     )?;
     let names: Vec<_> = foreign(&servers).0.into_iter().map(|foreign| foreign.name).collect();

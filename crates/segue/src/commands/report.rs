@@ -69,7 +69,7 @@ impl Report {
         facts.detail.iter_mut().chain([&mut facts.title]).for_each(mask);
         for task in &mut facts.tasks {
             task.detail.iter_mut().for_each(mask);
-            each_text(&mut task.output, &mask);
+            segue_model::each_text(&mut task.output, &mask);
             (task.retry, task.ask) = (None, None);
         }
         let is_stuck = |task: &&TaskInfo| facts.outcome != Some(Outcome::Done) && !task.is_done();
@@ -97,15 +97,6 @@ impl Report {
         std::fs::write(self.dir.join("report.json"), serde_json::to_string_pretty(&facts)? + "\n").map_err(failed)?;
         std::fs::write(self.dir.join("junit.xml"), junit(&facts).map_err(failed)?).map_err(failed)?;
         std::fs::write(self.dir.join("summary.md"), summary(&facts)).map_err(failed)
-    }
-}
-
-fn each_text(value: &mut serde_json::Value, change: &impl Fn(&mut String)) {
-    match value {
-        serde_json::Value::String(text) => change(text),
-        serde_json::Value::Array(items) => items.iter_mut().for_each(|item| each_text(item, change)),
-        serde_json::Value::Object(fields) => fields.values_mut().for_each(|item| each_text(item, change)),
-        _ => {}
     }
 }
 

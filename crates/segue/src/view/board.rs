@@ -5,7 +5,7 @@ use std::io::stderr;
 use segue_model::{Event, JobKind, Outline, Result, TaskInfo, TaskKind};
 
 use super::jobs::{ATTEMPT_COLUMNS, attempt_cells, state, task_line};
-use super::paint::{self, Paint, one_line};
+use super::paint::{self, Paint};
 use super::screen::Screen;
 use super::table::lines;
 use super::words::{grouped, rough_time};
@@ -18,6 +18,7 @@ const FAILURES_SHOWN: u64 = 20;
 pub struct Board {
     kind: JobKind,
     screen: Screen,
+    untold: String,
     outline: Outline,
     started: u64,
     /// Those that are running, and all of a race's.
@@ -28,8 +29,8 @@ pub struct Board {
 
 impl Board {
     pub fn new(kind: JobKind) -> Self {
-        let (screen, outline, tasks) = Default::default();
-        Self { kind, screen, outline, started: context::now(), tasks, done: 0, failed: 0 }
+        let (screen, untold, outline, tasks) = Default::default();
+        Self { kind, screen, untold, outline, started: context::now(), tasks, done: 0, failed: 0 }
     }
 
     fn is_animated(&self) -> bool {
@@ -61,7 +62,12 @@ impl Board {
             JobKind::Race => task.kind == TaskKind::Attempt && task.ended_as().is_some() && !self.is_animated(),
             JobKind::Flow | JobKind::Landing => task.ended_as().is_some(),
         };
-        if is_told { self.screen.err(&task_line(&task, Paint::of(stderr()))) } else { Ok(()) }
+        self.untold.extend(is_told.then(|| task_line(&task, Paint::of(stderr()))));
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        if self.untold.is_empty() { Ok(()) } else { self.screen.err(&std::mem::take(&mut self.untold)) }
     }
 
     pub fn animate(&mut self) {
@@ -78,10 +84,10 @@ impl Board {
         let elapsed = context::now().saturating_sub(self.started);
         shown.push(if self.kind == JobKind::Batch { self.progress(elapsed) } else { rough_time(elapsed) });
         let (width, height) = paint::size(stderr());
-        let fit = |line: &String| if paint::columns(line) < width { line.clone() } else { one_line(line, width - 1) };
+
         let shown: Vec<_> = shown[shown.len().saturating_sub(height.max(2) - 1)..]
             .iter()
-            .map(|line| fit(&paint::inert(line).replace('\n', " ")))
+            .map(|line| paint::cut(&paint::inert(line).replace('\n', " "), width - 1))
             .collect();
         self.screen.draw(&shown.join("\n"));
     }

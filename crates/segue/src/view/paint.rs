@@ -88,8 +88,12 @@ pub fn json_inert(json: &str) -> Cow<'_, str> {
 pub fn one_line(text: &str, width: usize) -> String {
     let flat =
         inert(segue_model::head(text, 8 * width.min(4096) + 64)).split_whitespace().collect::<Vec<_>>().join(" ");
-    if columns(&flat) <= width {
-        return flat;
+    cut(&flat, width)
+}
+
+pub fn cut(flat: &str, width: usize) -> String {
+    if columns(flat) <= width {
+        return flat.into();
     }
     let mut used = 0;
     let fits = |c: &char| {

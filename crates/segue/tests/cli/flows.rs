@@ -126,7 +126,7 @@ fn a_loop_ends_when_its_check_passes_or_at_its_limit() {
         [steps.add]\nenv.WHY = '{{ round }} {{ failure[-1:] }}'\nrun = 'echo \"$WHY\" | tee -a log'\n[steps.last]\nprompt = '{{ steps.add }}'";
     assert_has(&flow(&room, text, &[]).exits(9).err, "after 3 rounds");
     assert_has(&room.ok(&["jobs", "resume"]), "5 4");
-    assert_eq!(room.read("project/log"), "1 \n2 1\n3 2\n4 \n5 4\n");
+    assert_eq!(room.read("project/log"), "1 \n2 1\n3 2\n4 3\n5 4\n");
 }
 
 #[test]
@@ -182,12 +182,12 @@ fn the_examples_run() {
     assert_eq!(room.sh("git status --short"), "");
 
     add_racer(&room, "planner", json!([say(r#"["left", "right"]"#)]));
-    add_editor(&room, "builder", "touch part${PWD##*-}");
-    let inputs = ["-i", "planner=planner", "-i", "builder=builder", "-i", "check=test -e part1 -a -e part2"];
+    add_editor(&room, "builder", "echo $$ > part${PWD##*-}");
+    let inputs = ["-i", "planner=planner", "-i", "builder=builder", "-i", "check=test $(ls part* | wc -l) = 2"];
     room.ok(&[&["flow", &example("build"), "--detach", "both"], &inputs[..]].concat());
     room.ok(&["approve", room.next_ask()["id"].as_str().unwrap()]);
     room.ok(&["wait"]);
-    assert_eq!(room.sh("git status --short"), "?? part1\n?? part2\n");
+    assert_eq!(room.sh("git status --short | cut -c-7"), "?? part\n?? part\n");
 }
 
 #[test]
@@ -221,4 +221,37 @@ fn killing_the_daemon_at_random_gives_the_same_result_and_does_nothing_twice() {
         );
         room.stop_and_leave_nothing();
     }
+}
+
+#[test]
+fn a_fan_out_resumes_by_its_items_and_text_that_says_false_is_false() {
+    let room = Room::new();
+    let text = "[inputs]\nnames = ['a', 'bad', 'a']\n[steps.all]\neach = '{{ inputs.names }}'\nenv.NAME = '{{ item }}'\n\
+        run = 'test $NAME != bad && echo $NAME | tee -a log'\n[steps.no]\nrun = 'echo False'\n[steps.never]\nif = 'steps.no'\nrun = 'echo never >> log'";
+    flow(&room, text, &["-t", "mine"]).exits(1);
+    flow(&room, text, &["--resume", "mine", "-i", r#"names=["z", "a"]"#]).exits(0);
+    assert_eq!(room.read("project/log"), "a\na\nz\n");
+}
+
+#[test]
+fn a_secret_passes_between_steps_unharmed_and_is_stored_nowhere() {
+    let room = Room::new();
+    room.write("flow.toml", "[steps.a]\nrun = 'echo $DB_PASSWORD/init.sql'\n[steps.b]\nenv.FILE = '{{ steps.a }}'\nrun = 'echo $FILE | tee got'");
+    let ran =
+        finish(room.command(&["flow", "../flow.toml"]).env("DB_PASSWORD", "postgresql").spawn().unwrap()).exits(0);
+    room.ok(&["daemon", "stop"]);
+    assert_eq!(
+        (room.read("project/got"), ran.out),
+        ("postgresql/init.sql\n".into(), "⟦DB_PASSWORD⟧/init.sql\n".into())
+    );
+    assert_eq!(room.sh("grep -rl postgresql ../home/data || true"), "");
+}
+
+#[test]
+fn a_landing_step_runs_the_check_of_the_work_on_the_merged_files() {
+    let room = Room::empty().in_git("echo 4 > answer");
+    add_editor(&room, "right", &format!("echo 5 > answer; touch {}", room.path("project/veto").display()));
+    let text = "[steps.fix]\nprompt = 'fix'\nworktree = true\ncheck = 'test ! -e veto'\n[steps.land]\nland = 'fix'";
+    flow(&room, text, &[]).exits(9);
+    assert_eq!(room.read("project/answer"), "4\n");
 }

@@ -85,3 +85,51 @@ fn a_branch_gets_the_work_alone_and_the_checkout_stays_as_it_is() {
     room.run(&["-t", "plain"], json!([say("Hi.")])).ends("done", 0);
     room.segue(&["land", "plain"]).fails(2, "has no worktree");
 }
+
+fn work(room: &Room, flags: &[&str], line: &str) {
+    room.run(&[&["-t", "fix", "--worktree", "--allow", "all"], flags].concat(), json!([{"shell": line}, say("Done.")]));
+}
+
+#[test]
+fn tidying_up_in_a_worktree_takes_none_of_the_users_work_and_leaks_no_ignored_file() {
+    let room = Room::new()
+        .in_git("seq 9 > list; echo .env > .gitignore; git config user.name t; git config user.email t@example.com");
+    room.configure("[worktree]\ncopy = ['.env']");
+    room.sh("echo ten >> list; echo mine > notes; echo KEY=1 > .env");
+    work(&room, &[], "git stash -q; git clean -fdq; echo 0 > first; echo build > .gitignore");
+    assert_has(&room.segue(&["land", "fix", "--branch", "pr"]).exits(0).err, "Left in the worktree: .env (ignored)");
+    assert_eq!(room.sh("git diff --name-only HEAD pr"), ".gitignore\nfirst\n");
+    room.ok(&["land", "fix"]);
+    assert_eq!(room.sh("tail -1 list; cat notes first; git stash list"), "ten\nmine\n0\n");
+}
+
+#[test]
+fn a_thread_lands_again_on_its_own_landing_and_keeps_its_check() {
+    let room = Room::new().in_git("echo 4 > answer");
+    work(&room, &["--check", "grep '[56]' answer"], "echo 5 > answer; touch draft");
+    room.ok(&["land", "fix"]);
+    work(&room, &[], "echo 6 > answer; rm draft");
+    room.ok(&["land", "fix"]);
+    assert_eq!(room.sh("cat answer; git status --short"), "6\n M answer\n");
+    work(&room, &[], "echo 7 > answer");
+    room.segue(&["land", "fix"]).exits(9);
+}
+
+#[test]
+fn line_endings_that_git_converts_are_no_conflict_for_a_branch() {
+    let room = Room::new().in_git(
+        "git config core.autocrlf true; seq 9 > list; git config user.name t; git config user.email t@example.com",
+    );
+    work(&room, &[], "echo ten >> list");
+    room.ok(&["land", "fix", "--branch", "pr"]);
+    assert_eq!(room.sh("git diff --numstat HEAD pr"), "1\t0\tlist\n");
+}
+
+#[test]
+fn work_in_a_nested_repository_is_named_and_never_removed() {
+    let room = Room::new().in_git("true");
+    work(&room, &[], "touch top; git init -q lib; echo work > lib/code");
+    assert_has(&room.segue(&["land", "fix"]).exits(0).err, "lib (a repository of its own)");
+    assert_has(&room.segue(&["rm", "fix"]).exits(0).err, "is kept: lib is a repository of its own");
+    assert_eq!(room.sh("cat ../home/worktrees/*/lib/code"), "work\n");
+}

@@ -60,6 +60,9 @@ fn only_the_right_attempt_wins() {
     let without = parsed(race(&room, "wrong,deleter,idler,bender,gutter", &[]).exits(9));
     assert_eq!((&without["winner"], &without["outcome"]), (&Value::Null, &json!("check_failed")));
     assert_eq!(parsed(race(&room, "bender,wrong", &["--protect", "none"]).exits(0))["winner"], "bender");
+    race(&room, "bender", &["--protect", "tset.*"]).fails(2, "nothing would be protected");
+    add_editor(&room, "mover", "echo 5 > answer; mv test.sh off.txt");
+    assert_eq!(column(&parsed(race(&room, "mover", &[]).exits(9)), "barred"), json!(["it deleted test.sh"]));
     assert_eq!(room.json(&["jobs", "record"])[0], json!({"agent": "right", "races": 1, "wins": 1}));
 }
 

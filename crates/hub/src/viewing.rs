@@ -1,0 +1,161 @@
+//! A thread for a page: its items a page at a time, and then as they change.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use segue_model::media::{Data, Media};
+use segue_model::timeline::{Frame, ItemPage, Timeline};
+use segue_model::{Error, Record, Result};
+use segue_store::Follower;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::{Hub, Peer, blocking};
+
+/// A page has the items that begin in this many events. As many before it are folded too, for what they began.
+const PAGE_EVENTS: u32 = 400;
+/// How far past its end a page is read, for the end of what it has begun.
+const LOOKAHEAD_EVENTS: u32 = 200_000;
+const HEARTBEAT: Duration = Duration::from_secs(10);
+/// A viewer gets frames at most this often, and word of other changes less often still.
+const FRAME: Duration = Duration::from_millis(30);
+const CHANGES: Duration = Duration::from_millis(200);
+
+pub struct Live {
+    hub: Arc<Hub>,
+    peer: Peer,
+    first: Option<ItemPage>,
+    thread: Option<(Timeline, Follower)>,
+    changes: watch::Receiver<()>,
+    next_frame: Instant,
+    next_change: Instant,
+}
+
+fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split(|byte| *byte == b'\n')
+}
+
+impl Hub {
+    /// The items that begin just before `end`, and the fold as far as it has read, which is `until` at most.
+    fn fold_page(&self, thread: &str, end: u64, until: u64) -> Result<(ItemPage, Timeline)> {
+        let mut size = PAGE_EVENTS;
+        loop {
+            let start = self.store.seq_before(thread, end, size)?;
+            let from = start.map(|start| self.store.seq_before(thread, start, size)).transpose()?.flatten();
+            let (mut timeline, mut frames, mut ahead, mut is_over) = (Timeline::default(), vec![], 0, false);
+            let read = self.store.each_line(thread, from.unwrap_or(0)..=until, |header, line| {
+                ahead += u32::from(header.seq >= end);
+                is_over = ahead > 0 && (timeline.oldest_open().is_none_or(|at| at >= end) || ahead > LOOKAHEAD_EVENTS);
+                if is_over {
+                    return Err(Error::internal("the page is whole"));
+                }
+                timeline.apply_line(line, &mut frames);
+                Ok(())
+            });
+            read.or_else(|error| if is_over { Ok(()) } else { Err(error) })?;
+            let mut page = ItemPage::of(frames);
+            let is_shown = |item: &segue_model::timeline::Item| item.id != "context";
+            // What is open may yet change, and must be known by then.
+            let first =
+                start.unwrap_or(0).min(if end > until { timeline.oldest_open().unwrap_or(u64::MAX) } else { u64::MAX });
+            page.items.retain(|item| item.at < end && (item.at >= first || !is_shown(item)));
+            // One message may be longer than a page, and then where it begins is not known yet.
+            let is_cut = from.is_some_and(|from| timeline.speaks_since().is_some_and(|since| since <= from))
+                || !page.items.iter().any(is_shown);
+            if start.is_none() || !is_cut {
+                page.items.retain(|item| end > until || is_shown(item));
+                return Ok((ItemPage { before: start, ..page }, timeline));
+            }
+            size = size.saturating_mul(8);
+        }
+    }
+
+    pub async fn items(self: &Arc<Self>, thread: String, before: Option<u64>) -> Result<ItemPage> {
+        let (hub, until) = (self.clone(), self.cursor());
+        blocking(move || Ok(hub.fold_page(&hub.existing(&thread)?.id, before.unwrap_or(u64::MAX), until)?.0)).await
+    }
+
+    pub async fn live(self: &Arc<Self>, thread: Option<String>, peer: Peer) -> Result<Live> {
+        let (hub, until, now) = (self.clone(), self.cursor(), Instant::now());
+        let mut live = Live {
+            hub: hub.clone(),
+            peer,
+            first: None,
+            thread: None,
+            changes: self.store.changes(),
+            next_frame: now,
+            next_change: now,
+        };
+        live.changes.mark_changed();
+        if let Some(thread) = thread {
+            let follower = self.store.follow(vec![self.existing(&thread)?.id], until);
+            let (page, timeline) = blocking(move || hub.fold_page(&thread, u64::MAX, until)).await?;
+            (live.first, live.thread) = (Some(page), Some((timeline, follower)));
+        }
+        Ok(live)
+    }
+
+    /// The type and the bytes of an image, a sound or a file in an event.
+    pub fn media(&self, seq: u64, index: usize) -> Result<(Option<String>, Vec<u8>)> {
+        let missing = || Error::not_found("there is no such attachment");
+        let record: Record = serde_json::from_slice(&self.store.event(seq)?.ok_or_else(missing)?)?;
+        let Media { mime_type, data, .. } =
+            Media::with_prompts(&record.event).into_iter().nth(index).ok_or_else(missing)?;
+        let bytes = match data {
+            Data::Base64(encoded) => {
+                STANDARD.decode(encoded).map_err(|_| Error::usage("the attachment is not valid base64"))?
+            }
+            Data::Text(text) => text.into(),
+        };
+        Ok((mime_type.map(Into::into), bytes))
+    }
+}
+
+impl Live {
+    /// The next frames, one on each line. A viewer that falls behind is caught up from the log.
+    pub async fn next(&mut self) -> Result<Vec<u8>> {
+        if let Some(page) = self.first.take() {
+            return encode(&[Frame::Page(page)]);
+        }
+        sleep_until(self.next_frame).await;
+        let (thread, changes, next_change) = (&mut self.thread, &mut self.changes, self.next_change);
+        let events = async {
+            if let Some((_, follower)) = thread { follower.all_ready().await } else { std::future::pending().await }
+        };
+        let changed = async {
+            sleep_until(next_change).await;
+            changes.changed().await
+        };
+        let pages = tokio::select! {
+            biased;
+            _ = changed => {
+                self.next_change = Instant::now() + CHANGES;
+                return self.hub.check_standing(&self.peer).and_then(|()| encode(&[Frame::Changed]));
+            }
+            pages = events => pages?,
+            () = sleep(HEARTBEAT) => return encode(&[Frame::Heartbeat]),
+        };
+        self.next_frame = Instant::now() + FRAME;
+        let Some((mut timeline, follower)) = self.thread.take() else { return Ok(vec![]) };
+        // Off the daemon's own thread, so that no number of viewers slows an agent.
+        let fold = move || {
+            let mut frames = vec![];
+            pages.iter().flat_map(|page| lines(&page.lines)).for_each(|line| timeline.apply_line(line, &mut frames));
+            Ok((encode(&frames)?, timeline))
+        };
+        let (text, timeline) = blocking(fold).await?;
+        self.thread = Some((timeline, follower));
+        Ok(text)
+    }
+}
+
+fn encode(frames: &[Frame]) -> Result<Vec<u8>> {
+    let mut text = vec![];
+    for frame in frames {
+        serde_json::to_writer(&mut text, frame)?;
+        text.push(b'\n');
+    }
+    Ok(text)
+}

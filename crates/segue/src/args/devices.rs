@@ -1,0 +1,42 @@
+//! The arguments of the listeners, and of the devices that reach them.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+
+#[derive(Args, Default)]
+pub struct Listen {
+    /// A port, or an address with one [default: 127.0.0.1:7348, and for `pair`, 0.0.0.0:7349]
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    pub listen: Option<SocketAddr>,
+    /// Your own certificate chain, as PEM [default: beyond loopback, one that Segue makes]
+    #[arg(long, value_name = "FILE", requires = "key")]
+    pub cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, value_name = "FILE", requires = "cert")]
+    pub key: Option<PathBuf>,
+    /// The address by which devices reach it, such as a reverse proxy's
+    #[arg(long, value_name = "https://NAME")]
+    pub url: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Devices {
+    /// Print a token for a program. It is shown this once
+    Add {
+        name: String,
+        /// Let it only view
+        #[arg(long)]
+        view: bool,
+    },
+    /// Revoke a device's token, by its name or id
+    #[command(alias = "revoke")]
+    Rm { device: String },
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text.trim_start_matches(':').parse::<u16>().ok().map(|port| SocketAddr::from(([127, 0, 0, 1], port)));
+    port.or_else(|| text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6))
+        .ok_or("expected a port, or ADDRESS:PORT")
+}
