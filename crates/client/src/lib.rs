@@ -2,6 +2,7 @@
 
 mod daemon;
 mod events;
+pub mod surroundings;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

@@ -7,8 +7,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use segue_model::media::{Data, Media};
 use segue_model::timeline::{Frame, ItemPage, Timeline};
-use segue_model::{Error, Record, Result};
-use segue_store::Follower;
+use segue_model::{Error, Header, Record, Result};
+use segue_store::{Follower, Page};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -27,24 +27,52 @@ pub struct Live {
     hub: Arc<Hub>,
     peer: Peer,
     first: Option<ItemPage>,
-    thread: Option<(Timeline, Follower)>,
+    thread: Option<(Folded, Follower)>,
     changes: watch::Receiver<()>,
     next_frame: Instant,
     next_change: Instant,
 }
 
-fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
     bytes.split(|byte| *byte == b'\n')
 }
 
+/// A fold of one thread's events from `since` on.
+struct Folded {
+    thread: String,
+    timeline: Timeline,
+    since: u64,
+}
+
 impl Hub {
+    /// Where the fold must begin instead, if it has met the middle of something older than itself.
+    fn missed_start(&self, folded: &mut Folded) -> Result<Option<u64>> {
+        let turn = folded.timeline.take_orphan().map(|turn| self.store.turn(&folded.thread, turn)).transpose()?;
+        Ok(turn.flatten().map(|turn| turn.first).filter(|first| *first < folded.since))
+    }
+
+    /// Folds events only for what they leave open.
+    fn fold_quietly(&self, thread: &str, events: std::ops::Range<u64>) -> Result<Folded> {
+        let (mut timeline, mut frames, since) = (Timeline::default(), vec![], events.start);
+        if !events.is_empty() {
+            self.store.each_line(thread, since..=events.end - 1, |_, line| {
+                timeline.apply_line(line, &mut frames);
+                frames.clear();
+                Ok(())
+            })?;
+        }
+        timeline.take_orphan();
+        Ok(Folded { thread: thread.into(), timeline, since })
+    }
+
     /// The items that begin just before `end`, and the fold as far as it has read, which is `until` at most.
-    fn fold_page(&self, thread: &str, end: u64, until: u64) -> Result<(ItemPage, Timeline)> {
-        let mut size = PAGE_EVENTS;
+    fn fold_page(&self, thread: &str, end: u64, until: u64) -> Result<(ItemPage, Folded)> {
+        let (mut size, mut earliest) = (PAGE_EVENTS, u64::MAX);
         loop {
             let start = self.store.seq_before(thread, end, size)?;
             let from = start.map(|start| self.store.seq_before(thread, start, size)).transpose()?.flatten();
-            let (mut timeline, mut frames, mut ahead, mut is_over) = (Timeline::default(), vec![], 0, false);
+            let mut folded = self.fold_quietly(thread, earliest.min(from.unwrap_or(0))..from.unwrap_or(0))?;
+            let (timeline, mut frames, mut ahead, mut is_over) = (&mut folded.timeline, vec![], 0, false);
             let read = self.store.each_line(thread, from.unwrap_or(0)..=until, |header, line| {
                 ahead += u32::from(header.seq >= end);
                 is_over = ahead > 0 && (timeline.oldest_open().is_none_or(|at| at >= end) || ahead > LOOKAHEAD_EVENTS);
@@ -52,10 +80,17 @@ impl Hub {
                     return Err(Error::internal("the page is whole"));
                 }
                 timeline.apply_line(line, &mut frames);
+                if start.is_some_and(|start| header.seq < start) {
+                    timeline.take_orphan();
+                }
                 Ok(())
             });
             read.or_else(|error| if is_over { Ok(()) } else { Err(error) })?;
-            let mut page = ItemPage::of(frames);
+            if let Some(first) = self.missed_start(&mut folded)? {
+                earliest = first;
+                continue;
+            }
+            let (mut page, timeline) = (ItemPage::of(frames), &folded.timeline);
             let is_shown = |item: &segue_model::timeline::Item| item.id != "context";
             // What is open may yet change, and must be known by then.
             let first =
@@ -66,9 +101,20 @@ impl Hub {
                 || !page.items.iter().any(is_shown);
             if start.is_none() || !is_cut {
                 page.items.retain(|item| end > until || is_shown(item));
-                return Ok((ItemPage { before: start, ..page }, timeline));
+                return Ok((ItemPage { before: start, ..page }, folded));
             }
             size = size.saturating_mul(8);
+        }
+    }
+
+    fn fold_on(&self, mut folded: Folded, pages: &[Page]) -> Result<(Vec<Frame>, Folded)> {
+        loop {
+            let (mut frames, events) = (vec![], pages.iter().flat_map(|page| lines(&page.lines)));
+            events.clone().for_each(|line| folded.timeline.apply_line(line, &mut frames));
+            match self.missed_start(&mut folded)?.zip(events.clone().find_map(Header::peek)) {
+                Some((first, next)) => folded = self.fold_quietly(&folded.thread, first..next.seq)?,
+                None => return Ok((frames, folded)),
+            }
         }
     }
 
@@ -91,8 +137,8 @@ impl Hub {
         live.changes.mark_changed();
         if let Some(thread) = thread {
             let follower = self.store.follow(vec![self.existing(&thread)?.id], until);
-            let (page, timeline) = blocking(move || hub.fold_page(&thread, u64::MAX, until)).await?;
-            (live.first, live.thread) = (Some(page), Some((timeline, follower)));
+            let (page, folded) = blocking(move || hub.fold_page(&thread, u64::MAX, until)).await?;
+            (live.first, live.thread) = (Some(page), Some((folded, follower)));
         }
         Ok(live)
     }
@@ -138,15 +184,12 @@ impl Live {
             () = sleep(HEARTBEAT) => return encode(&[Frame::Heartbeat]),
         };
         self.next_frame = Instant::now() + FRAME;
-        let Some((mut timeline, follower)) = self.thread.take() else { return Ok(vec![]) };
+        let Some((folded, follower)) = self.thread.take() else { return Ok(vec![]) };
         // Off the daemon's own thread, so that no number of viewers slows an agent.
-        let fold = move || {
-            let mut frames = vec![];
-            pages.iter().flat_map(|page| lines(&page.lines)).for_each(|line| timeline.apply_line(line, &mut frames));
-            Ok((encode(&frames)?, timeline))
-        };
-        let (text, timeline) = blocking(fold).await?;
-        self.thread = Some((timeline, follower));
+        let hub = self.hub.clone();
+        let fold = move || hub.fold_on(folded, &pages).and_then(|(frames, folded)| Ok((encode(&frames)?, folded)));
+        let (text, folded) = blocking(fold).await?;
+        self.thread = Some((folded, follower));
         Ok(text)
     }
 }

@@ -143,6 +143,8 @@ pub struct Timeline {
     speaking: Option<(bool, String)>,
     /// The tool calls that have ended, so that a late update is not taken for a new one.
     ended: BTreeSet<String>,
+    /// The earliest turn of which an event went on with something that it had not seen begin.
+    orphan: Option<u32>,
 }
 
 const MAX_OPEN: usize = 1024;
@@ -171,6 +173,11 @@ impl Timeline {
     pub fn speaks_since(&self) -> Option<u64> {
         let (_, id) = self.speaking.as_ref()?;
         self.open.iter().rfind(|item| item.id == *id).map(|item| item.at)
+    }
+
+    /// A fold that began inside this turn has missed something, and must begin again at its prompt.
+    pub fn take_orphan(&mut self) -> Option<u32> {
+        self.orphan.take()
     }
 
     pub fn apply_line(&mut self, line: &[u8], frames: &mut Vec<Frame>) {
@@ -206,6 +213,9 @@ struct Step<'a> {
 impl Step<'_> {
     fn apply(&mut self, record: Record) {
         let (mut media, turn) = (attachments(record.seq, &record.event), record.turn.unwrap_or_default());
+        if self.is_orphan(&record.event, turn) {
+            self.timeline.orphan = Some(self.timeline.orphan.map_or(turn, |other| other.min(turn)));
+        }
         let own = match &record.event {
             Event::Prompt { content, .. } | Event::PromptEdited { content } => {
                 let is_queued = !matches!(record.event, Event::Prompt { queued: false, .. });
@@ -237,6 +247,18 @@ impl Step<'_> {
         }
         if let Some(call) = touched.and_then(|id| self.timeline.fold.open_call(&id)) {
             self.tool(call, &mut media, true);
+        }
+    }
+
+    fn is_orphan(&self, event: &Event, turn: u32) -> bool {
+        let lacks = |id: String| self.known(&id).is_none() && !self.timeline.ended.contains(&id);
+        match event {
+            Event::TurnStarted { .. } => lacks(format!("prompt-{turn}")),
+            // It left the queue without running.
+            Event::TurnEnded(ending) if ending.duration_ms == 0 => lacks(format!("prompt-{turn}")),
+            Event::AskClosed { id, .. } => lacks(format!("ask-{id}")),
+            Event::ToolCallUpdate(fields) if fields.contains_key("title") => false,
+            _ => self.timeline.fold.call_of(event).is_some_and(|id| lacks(format!("tool-{turn}-{id}"))),
         }
     }
 

@@ -403,6 +403,10 @@ impl Running {
         }
     }
 
+    pub fn seen(&self) -> &str {
+        &self.seen
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill(self.child.id(), signal);
     }
