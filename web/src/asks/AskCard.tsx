@@ -1,0 +1,125 @@
+import { Hand } from "lucide-preact";
+import { command } from "../api/client";
+import type { Ask, Schemas } from "../api/types";
+import { describeRule } from "../settings/Rules";
+import { useActions } from "../state/actions";
+import { inbox, openAsks } from "../state/lists";
+import { canControl } from "../state/session";
+import { Button } from "../ui/Button";
+import { openForm } from "../ui/Dialog";
+import { Output } from "../ui/Fold";
+import { Field, Options } from "../ui/Form";
+import { dotted } from "../ui/format";
+import { Sentence } from "../ui/Problem";
+import { AskDetails } from "./AskDetails";
+import { AskForm, type FormSchema } from "./AskForm";
+
+const SCOPES = { thread: "In this thread", project: "In this project", user: "Everywhere" };
+
+export const answer = (ask: string, given: Schemas["AnswerInput"]) =>
+  command("answer", { ask, answer: given }).then(inbox.reload);
+
+function always(ask: Ask) {
+  const fields = (
+    <>
+      <Output text={(ask.always ?? []).map((rule) => `${rule.effect} ${describeRule(rule)}`).join("\n")} />
+      <Field label="Where">
+        <select name="scope">
+          <Options of={SCOPES} />
+        </select>
+      </Field>
+    </>
+  );
+  openForm("Always allow", "Save and allow", fields, (entries) =>
+    answer(ask.id, { always: entries.text("scope") as Schemas["Scope"] }),
+  );
+}
+
+function denyWith(ask: Ask) {
+  const field = (
+    <Field label="What should it do instead?">
+      <textarea name="message" rows={3} required />
+    </Field>
+  );
+  openForm("Deny with a message", "Deny", field, (entries) => answer(ask.id, { deny_with: entries.text("message") }));
+}
+
+function answersTo(ask: Ask) {
+  const ofKind = (kind: Schemas["OptionKind"]) => ask.options.filter((option) => option.kind === kind);
+  const isYesOrNo = ofKind("allow_once").length === 1;
+  const options = ask.options.filter(
+    ({ kind }) => kind !== "reject_once" && (!isYesOrNo || kind === "other" || ask.action === "question"),
+  );
+  const offered = options.map(({ name, optionId }, at) => ({
+    title: name,
+    key: at < 9 ? String(at + 1) : undefined,
+    run: () => answer(ask.id, { option: optionId }),
+  }));
+  return [
+    ...(ask.form
+      ? []
+      : [
+          ...(isYesOrNo && ask.action !== "question"
+            ? [{ title: "Allow", key: "y", run: () => answer(ask.id, "approve") }]
+            : []),
+          ...offered,
+        ]),
+    ...(ask.always?.length ? [{ title: "Always…", key: "a", run: () => always(ask) }] : []),
+    {
+      title: ask.action === "question" ? (ofKind("reject_once")[0]?.name ?? "Decline") : "Deny",
+      key: "d",
+      run: () => answer(ask.id, "deny"),
+    },
+    { title: "Reply…", key: "m", run: () => denyWith(ask) },
+  ];
+}
+
+function Answers({ ask }: { ask: Ask }) {
+  const answers = answersTo(ask);
+  useActions(answers);
+  return (
+    <div class="cluster answers">
+      {answers.map(({ title, key, run }) => (
+        <Button key={title} look={key === "y" ? "primary" : undefined} shortcut={key} onClick={run}>
+          {title}
+        </Button>
+      ))}
+    </div>
+  );
+}
+
+export function AskBody({ ask }: { ask: Ask }) {
+  return (
+    <>
+      <div class="stack ask-details" tabIndex={0}>
+        <AskDetails ask={ask} />
+        {canControl.value && !!ask.form && (
+          <AskForm schema={ask.form as FormSchema} onSubmit={(form) => answer(ask.id, { form })} />
+        )}
+      </div>
+      {canControl.value ? <Answers ask={ask} /> : <p class="dim small">Answer this on a device that has control.</p>}
+    </>
+  );
+}
+
+/** The first ask that holds up a thread or a job. */
+export function WaitingAsk({ thread }: { thread: string }) {
+  const [ask, ...others] = openAsks.value.filter((open) => open.thread === thread || open.job === thread);
+  if (!ask) return null;
+  const more = others.length + ask.more;
+  return (
+    <section class="ask" key={ask.id} aria-label="Waiting for you">
+      <div class="ask-title">
+        <Hand class="warn" />
+        <div class="grow">
+          <h2>{ask.title}</h2>
+          <p class="dim small">
+            <Sentence text={dotted(ask.agent, ask.why)} />
+          </p>
+        </div>
+        {more > 0 && <span class="chip">{more} more</span>}
+      </div>
+      <AskBody ask={ask} />
+    </section>
+  );
+}

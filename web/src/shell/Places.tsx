@@ -1,0 +1,27 @@
+import { Bot, Inbox, MessagesSquare, Settings, Workflow } from "lucide-preact";
+import { inbox } from "../state/lists";
+import { route } from "../state/route";
+import { isNarrow } from "../state/screen";
+
+const PLACES = [
+  { path: "", name: "Threads", Icon: MessagesSquare },
+  { path: "inbox", name: "Inbox", Icon: Inbox },
+  { path: "jobs", name: "Jobs", Icon: Workflow },
+  { path: "agents", name: "Agents", Icon: Bot },
+  { path: "settings", name: "Settings", Icon: Settings },
+];
+
+export function Places() {
+  const waiting = inbox.data.value?.length ?? 0;
+  return (
+    <nav class="places" aria-label="Places">
+      {PLACES.filter(({ path }) => path || isNarrow.value).map(({ path, name, Icon }) => (
+        <a key={path} href={`#/${path}`} aria-current={(route.value[0] ?? "") === path ? "page" : undefined}>
+          <Icon />
+          {name}
+          {path === "inbox" && waiting > 0 && <span class="count">{waiting}</span>}
+        </a>
+      ))}
+    </nav>
+  );
+}

@@ -1,0 +1,37 @@
+import { computed, effect, signal } from "@preact/signals";
+import { ApiError } from "../api/client";
+import { follow } from "../api/live";
+import { agents, inbox, threads } from "./lists";
+import { refresh } from "./query";
+import { route } from "./route";
+import { Transcript } from "./transcript";
+
+export const isOffline = signal(false);
+
+const openThread = computed(() => (route.value[0] === "threads" ? route.value[1] : undefined));
+export const transcript = computed(() => (openThread.value ? new Transcript(openThread.value) : undefined));
+
+/** Runs the tab's one stream, for whichever thread is open, until the function that it returns is called. */
+export function connect() {
+  const missing = signal<Transcript>();
+  const stopStream = effect(() => {
+    // The lists stay live on the page of a thread that does not exist.
+    const open = transcript.value === missing.value ? undefined : transcript.value;
+    return follow(open?.thread, {
+      opened() {
+        isOffline.value = false;
+        refresh();
+      },
+      received(frame) {
+        if (frame.type === "changed") refresh();
+        else if (frame.type !== "heartbeat") open?.receive(frame);
+      },
+      lost(error) {
+        if (open && error instanceof ApiError && error.status === 404) missing.value = open;
+        else isOffline.value = true;
+      },
+    });
+  });
+  const stops = [stopStream, threads.keepFresh(), inbox.keepFresh(), isOffline.subscribe(agents.reload)];
+  return () => stops.forEach((stop) => stop());
+}

@@ -1,0 +1,48 @@
+import { expect } from "@playwright/test";
+import { askToRun, say } from "./support/steps";
+import { askCard, button, enter, items, test } from "./support/test";
+
+test("the inbox is worked through, and a thread is found, by keyboard alone", async ({ page, room }) => {
+  await room.addAgent("ada", [askToRun("make one"), "report"]);
+  await room.addAgent("bob", [askToRun("make two"), "report", say(" A zeppelin.")]);
+  await enter(page, room, "jobs");
+  await page.keyboard.press("i");
+  const entries = page.locator(".entry");
+  const first = await room.start("ada", "first");
+  await expect(entries).toHaveCount(1);
+  await room.start("bob", "second");
+  await expect(entries).toHaveCount(2);
+  await expect(page.locator(".entry.open")).toContainText("make one");
+  await page.keyboard.press("y");
+  await expect(page.locator(".entry.open")).not.toContainText("make one");
+  await expect(entries.filter({ hasText: "Run a command" })).toHaveCount(1);
+  await page.keyboard.press("w");
+  await expect(askCard(page)).toContainText("make two");
+  await page.keyboard.press("d");
+  await expect(items(page, "message")).toContainText('"optionId":"no"');
+  await page.keyboard.press("i");
+  await expect(entries).toHaveText([/first/]);
+  await page.keyboard.press("e");
+  await expect(page.getByText("Nothing needs you")).toBeVisible();
+  expect(await room.segue("show", first)).toContain('"optionId":"yes"');
+
+  await page.keyboard.press("Control+k");
+  await page.keyboard.type("zeppelin");
+  await expect(page.getByRole("option").locator("mark")).toHaveText("zeppelin");
+  await page.keyboard.press("Enter");
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText("second");
+});
+
+test("an agent's form is filled in", async ({ page, room }) => {
+  const properties = {
+    colour: { type: "string", title: "Colour", enum: ["red", "blue"] },
+    count: { type: "integer", title: "Count" },
+  };
+  const params = { mode: "form", message: "Which paint?", requestedSchema: { type: "object", properties } };
+  await room.addAgent("ada", [{ call: { method: "elicitation/create", params } }, "report"]);
+  await enter(page, room, `threads/${await room.start("ada", "paint")}`);
+  await page.getByLabel("Colour").selectOption("blue");
+  await page.getByLabel("Count").fill("3");
+  await button(page, "Answer").click();
+  await expect(items(page, "message")).toContainText('{"colour":"blue","count":3}');
+});
