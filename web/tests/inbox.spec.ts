@@ -1,6 +1,6 @@
 import { expect } from "@playwright/test";
 import { askToRun, say } from "./support/steps";
-import { askCard, button, enter, items, test } from "./support/test";
+import { askCard, button, confirm, enter, items, test } from "./support/test";
 
 test("the inbox is worked through, and a thread is found, by keyboard alone", async ({ page, room }) => {
   await room.addAgent("ada", [askToRun("make one"), "report"]);
@@ -14,12 +14,13 @@ test("the inbox is worked through, and a thread is found, by keyboard alone", as
   await expect(entries).toHaveCount(2);
   await expect(page.locator(".entry.open")).toContainText("make one");
   await page.keyboard.press("y");
-  await expect(page.locator(".entry.open")).not.toContainText("make one");
-  await expect(entries.filter({ hasText: "Run a command" })).toHaveCount(1);
+  await expect(entries.filter({ hasText: "make one" })).toHaveCount(0);
   await page.keyboard.press("w");
   await expect(askCard(page)).toContainText("make two");
   await page.keyboard.press("d");
   await expect(items(page, "message")).toContainText('"optionId":"no"');
+  await expect(items(page, "ended")).toBeVisible();
+  await expect.poll(() => room.segue("inbox")).not.toContain("second");
   await page.keyboard.press("i");
   await expect(entries).toHaveText([/first/]);
   await page.keyboard.press("e");
@@ -45,4 +46,17 @@ test("an agent's form is filled in", async ({ page, room }) => {
   await page.getByLabel("Count").fill("3");
   await button(page, "Answer").click();
   await expect(items(page, "message")).toContainText('{"colour":"blue","count":3}');
+});
+
+test("always saves a rule that answers the next ask, and a denial can carry a message", async ({ page, room }) => {
+  await room.addAgent("ada");
+  const script = [askToRun("make"), askToRun("make"), askToRun("make clean")];
+  await enter(page, room, `threads/${await room.start("ada", JSON.stringify(script))}`);
+  await button(page, "Always…").click();
+  await confirm(page, "Save and allow");
+  await expect(askCard(page)).toContainText("make clean");
+  await button(page, "Reply…").click();
+  await page.getByLabel("What should it do instead?").fill("keep the cache");
+  await confirm(page, "Deny");
+  await expect(items(page, "message").last()).toContainText("keep the cache");
 });

@@ -57,8 +57,8 @@ test("queued prompts are edited, moved and removed, and a turn is stopped", asyn
   await confirm(page, "Save");
   await expect(queue).toHaveText([/two/, /uno/]);
   await button(page, "Stop").click();
-  await expect(items(page, "ended")).toHaveText([/Cancelled/, /Done/, /Done/]);
-  await expect(items(page, "prompt")).toHaveText([/Busy/, "two", "uno"]);
+  await expect(items(page, "ended")).toHaveText([/had not started/, /Cancelled/, /Done/, /Done/]);
+  await expect(items(page, "prompt")).toHaveText([/Busy/, "three", "two", "uno"]);
 });
 
 test("a running turn is steered, and slash commands and earlier prompts are offered", async ({ page, room }) => {

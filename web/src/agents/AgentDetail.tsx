@@ -116,8 +116,8 @@ export function AgentDetail({ id }: { id: string }) {
   const agent = agents.data.value?.find((row) => row.id === id);
   return (
     <Page
-      title={agent?.name ?? id}
-      subtitle={agent && dotted(AVAILABILITY[agent.availability], agent.capabilities.version)}
+      title={id}
+      subtitle={agent && dotted(agent.name, agent.capabilities.version, AVAILABILITY[agent.availability])}
       back="#/agents"
     >
       <Loaded query={agents}>

@@ -12,7 +12,7 @@ import { Field, Options } from "../ui/Form";
 import { dotted } from "../ui/format";
 import { Sentence } from "../ui/Problem";
 import { AskDetails } from "./AskDetails";
-import { AskForm, type FormSchema } from "./AskForm";
+import { AskForm } from "./AskForm";
 
 const SCOPES = { thread: "In this thread", project: "In this project", user: "Everywhere" };
 
@@ -93,9 +93,7 @@ export function AskBody({ ask }: { ask: Ask }) {
     <>
       <div class="stack ask-details" tabIndex={0}>
         <AskDetails ask={ask} />
-        {canControl.value && !!ask.form && (
-          <AskForm schema={ask.form as FormSchema} onSubmit={(form) => answer(ask.id, { form })} />
-        )}
+        {canControl.value && !!ask.form && <AskForm schema={ask.form} onSubmit={(form) => answer(ask.id, { form })} />}
       </div>
       {canControl.value ? <Answers ask={ask} /> : <p class="dim small">Answer this on a device that has control.</p>}
     </>

@@ -13,7 +13,7 @@ interface Property {
   items?: Property;
 }
 
-export interface FormSchema {
+interface FormSchema {
   properties?: Record<string, Property>;
   required?: string[];
 }

@@ -17,6 +17,11 @@ const dismiss = ({ thread, turn }: { thread: string; turn: number }) =>
   command("seen", { thread, turns: [turn] }).then(inbox.reload);
 const threadOf = (row: InboxRow) => (row.kind === "ask" ? (row.job ?? row.thread) : row.thread);
 
+function headline(row: InboxRow, isOpen: boolean) {
+  if (row.kind === "proposal") return `Remember this ${row.memory.kind}?`;
+  return (row.kind === "ask" && !isOpen && row.command) || row.title;
+}
+
 function actionsOn(row: InboxRow): Action[] {
   if (!canControl.value || row.kind === "ask") return [];
   if (row.kind === "turn") return [{ title: "Dismiss", key: "e", run: () => dismiss(row) }];
@@ -61,9 +66,7 @@ function Entry({ row, isOpen, onOpen }: { row: InboxRow; isOpen: boolean; onOpen
         <button class="ask-title grow" aria-expanded={isOpen} onClick={onOpen}>
           {row.kind === "proposal" ? <Brain /> : <StatusIcon state={row.kind === "ask" ? "waiting" : row.outcome} />}
           <span class="grow">
-            <span class={`strong ${isOpen ? "" : "clip"}`}>
-              {row.kind === "proposal" ? `Remember this ${row.memory.kind}?` : row.title}
-            </span>
+            <span class={`strong ${isOpen ? "" : "clip"}`}>{headline(row, isOpen)}</span>
             <span class="clip dim small">
               {dotted(
                 row.agent,

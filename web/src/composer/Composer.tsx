@@ -1,5 +1,5 @@
 import { ArrowUp, Square } from "lucide-preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { command } from "../api/client";
 import type { Prompt, Thread } from "../api/types";
 import { forgets } from "../agents/abilities";
@@ -77,14 +77,19 @@ export function Composer({ thread, cwd, worktree }: { thread?: Thread; cwd: stri
     attach([...files, ...more]);
   }
 
+  // A file that missed the field would otherwise replace the app in its tab.
+  useEffect(() => {
+    const ended = new AbortController();
+    window.addEventListener("dragover", (event) => event.preventDefault(), ended);
+    window.addEventListener("drop", (event) => add(event.dataTransfer?.files, event), ended);
+    return () => ended.abort();
+  }, [files]);
+
   return (
     <>
+      {" "}
       <Problem error={error} />
-      <div
-        class="composer"
-        onDragOver={(event) => event.preventDefault()}
-        onDrop={(event) => add(event.dataTransfer?.files, event)}
-      >
+      <div class="composer">
         {slash.list}
         <Files files={files} agent={choices.agent} onChange={attach} />
         <div class="growing" data-text={text}>

@@ -47,12 +47,17 @@ function Blocks({ text }: { text: string }) {
 }
 
 export function Markdown({ text }: { text: string }) {
-  const [start, setStart] = useState(() =>
-    text.length > LONGEST ? text.indexOf("\n", text.length - LONGEST / 2) + 1 : 0,
-  );
+  const [isWhole, setWhole] = useState(false);
+  const shown = useRef({ text: "", start: 0 }).current;
+  // Text that streams in keeps its start, however long it grows.
+  if (!text.startsWith(shown.text) || text.length - shown.text.length > LONGEST) {
+    shown.start = text.length > LONGEST ? text.indexOf("\n", text.length - LONGEST / 2) + 1 : 0;
+  }
+  shown.text = text;
+  const start = isWhole ? 0 : shown.start;
   return (
     <>
-      {start > 0 && <Button onClick={() => setStart(0)}>Show the start of this message</Button>}
+      {start > 0 && <Button onClick={() => setWhole(true)}>Show the start of this message</Button>}
       <Blocks text={text.slice(start).replaceAll("\r\n", "\n")} />
     </>
   );

@@ -1,5 +1,5 @@
 import DOMPurify from "dompurify";
-import { Marked, type Token } from "marked";
+import { Marked, type Token, type Tokens } from "marked";
 
 /** Text is read this much at a time, so that no paragraph grows too long to redraw. */
 const WINDOW = 4000;
@@ -11,11 +11,11 @@ const marked = new Marked({
   renderer: {
     html: ({ text }) => escaped(text),
     image: ({ href, text }) => `<a href="${escaped(href)}">Image: ${escaped(text || href)}</a>`,
-    checkbox: ({ checked }) => (checked ? "☑ " : "☐ "),
+    checkbox: ({ checked }) => `<span class="tick">${checked ? "☑" : "☐"}</span> `,
   },
 });
 
-const TAGS = "p br hr a em strong del code pre blockquote ul ol li h1 h2 h3 h4 h5 h6 table thead tbody tr th td";
+const TAGS = "p br hr a span em strong del code pre blockquote ul ol li h1 h2 h3 h4 h5 h6 table thead tbody tr th td";
 
 export function draw(tokens: Token[]) {
   const fragment =
@@ -33,6 +33,24 @@ export function draw(tokens: Token[]) {
   return fragment;
 }
 
+/** Where the first block begins that more text may change. A number after a list may yet be its next item. */
+function firstOpen(tokens: Token[]) {
+  const before = (end: number) =>
+    Math.max(
+      0,
+      tokens.slice(0, end).findLastIndex(({ type }) => type !== "space"),
+    );
+  const last = before(tokens.length);
+  return tokens[before(last)]?.type === "list" && /^\d+$/.test(tokens[last]?.raw ?? "") ? before(last) : last;
+}
+
+/** Where a block that fills the window can be cut in two, or 0. */
+function seam(block: Token | undefined, text: string) {
+  if (block?.type === "paragraph") return text.lastIndexOf("\n") + 1 || text.lastIndexOf(" ") + 1 || text.length;
+  const lastItem = block?.type === "list" && (block as Tokens.List).items.at(-1);
+  return lastItem ? text.lastIndexOf(`\n${lastItem.raw.trimEnd()}`) + 1 : 0;
+}
+
 /** Splits Markdown into the blocks that more text cannot change, and the open rest, which begins at `length`. */
 export function settle(text: string) {
   const settled: Token[] = [];
@@ -40,24 +58,12 @@ export function settle(text: string) {
   for (;;) {
     const part = text.slice(length, length + size);
     const tokens = marked.lexer(part);
-    const last = Math.max(
-      0,
-      tokens.findLastIndex(({ type }) => type !== "space"),
-    );
-    const open = tokens.splice(last);
-    const taken = tokens.reduce((sum, { raw }) => sum + raw.length, 0);
-    const isAll = length + size >= text.length;
-    settled.push(...tokens);
+    const open = tokens.splice(firstOpen(tokens));
+    const whole = tokens.reduce((sum, { raw }) => sum + raw.length, 0);
+    if (length + size >= text.length) return { settled: [...settled, ...tokens], open, length: length + whole };
+    const taken = whole || seam(open[0], part);
+    settled.push(...(whole ? tokens : marked.lexer(part.slice(0, taken))));
     length += taken;
-    if (isAll) return { settled, open, length };
-    if (taken) {
-      size = WINDOW;
-    } else if (open[0]?.type === "paragraph") {
-      const cut = part.lastIndexOf("\n") + 1 || part.lastIndexOf(" ") + 1 || part.length;
-      settled.push(...marked.lexer(part.slice(0, cut)));
-      length += cut;
-    } else {
-      size *= 2;
-    }
+    size = taken ? WINDOW : size * 2;
   }
 }

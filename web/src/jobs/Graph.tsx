@@ -58,7 +58,9 @@ export function Graph({ steps, tasks }: { steps: Step[]; tasks: Task[] }) {
             <StatusIcon state={taskState(task)} />
             <span class="grow">
               <span class="clip strong">{step.name}</span>
-              <span class="clip dim small">{task?.phase ?? dotted(step.within && `in ${step.within}`, step.does)}</span>
+              <span class="clip dim small">
+                {task?.phase ?? dotted(step.within && `in ${step.within}`, step.does.replaceAll("`", ""))}
+              </span>
             </span>
           </a>
         );

@@ -4,9 +4,15 @@ import { follow } from "../api/live";
 import { agents, inbox, threads } from "./lists";
 import { refresh } from "./query";
 import { route } from "./route";
+import { isVisible } from "./screen";
 import { Transcript } from "./transcript";
 
 export const isOffline = signal(false);
+
+/** A browser has only six connections to a host, so of the hidden tabs only one streams, to keep its title's count. */
+const isSentinel = signal(false);
+void navigator.locks.request("sentinel", () => new Promise(() => (isSentinel.value = true)));
+const streams = computed(() => isVisible.value || isSentinel.value);
 
 const openThread = computed(() => (route.value[0] === "threads" ? route.value[1] : undefined));
 export const transcript = computed(() => (openThread.value ? new Transcript(openThread.value) : undefined));
@@ -15,6 +21,7 @@ export const transcript = computed(() => (openThread.value ? new Transcript(open
 export function connect() {
   const missing = signal<Transcript>();
   const stopStream = effect(() => {
+    if (!streams.value) return;
     // The lists stay live on the page of a thread that does not exist.
     const open = transcript.value === missing.value ? undefined : transcript.value;
     return follow(open?.thread, {

@@ -1,10 +1,11 @@
-import { FileCheck, X } from "lucide-preact";
+import { FileCheck, RefreshCw, X } from "lucide-preact";
 import { command } from "../api/client";
 import type { Schemas, Thread } from "../api/types";
 import { Patch } from "../content/Patch";
 import { useQuery } from "../state/query";
 import { linkTo, redirect } from "../state/route";
 import { canControl } from "../state/session";
+import { Button } from "../ui/Button";
 import { counted } from "../ui/format";
 import { Empty, Loaded } from "../ui/Page";
 import { tell } from "../ui/Toasts";
@@ -30,7 +31,7 @@ function Gaps({ diff }: { diff: Schemas["Diff"] }) {
 }
 
 export function Changes({ thread, turn }: { thread: Thread; turn?: number }) {
-  const version = [thread.turns, thread.running, thread.undone].join();
+  const version = [thread.turns, thread.running, thread.asks, thread.undone].join();
   const query = useQuery(() => command("diff", { thread: thread.id, turn }), [thread.id, turn], version);
   async function comment(text: string) {
     await command("prompt", {
@@ -58,6 +59,7 @@ export function Changes({ thread, turn }: { thread: Thread; turn?: number }) {
             </option>
           ))}
         </select>
+        {thread.running && <Button look="quiet" icon={RefreshCw} label="Refresh" onClick={query.reload} />}
         <a class="button quiet icon" href={linkTo(thread)} aria-label="Close the changes">
           <X />
         </a>
@@ -74,7 +76,7 @@ export function Changes({ thread, turn }: { thread: Thread; turn?: number }) {
                   </p>
                 ) : (
                   <Empty icon={FileCheck} title="No changes">
-                    <p>What a turn does to the files shows here once it ends.</p>
+                    <p>What the agents do to the files shows here.</p>
                   </Empty>
                 )}
                 <Gaps diff={diff} />

@@ -13,6 +13,7 @@ import type { Item, ItemOf } from "../api/types";
 import { AskDetails } from "../asks/AskDetails";
 import { Attachments } from "../content/Attachments";
 import { Markdown } from "../content/Markdown";
+import { openAsks } from "../state/lists";
 import type { Row } from "../state/transcript";
 import { Fold, Output } from "../ui/Fold";
 import { clock, dotted, duration } from "../ui/format";
@@ -85,6 +86,8 @@ function body(item: Item, { thread, root, undone }: Context) {
     case "plan":
       return <Plan {...item} />;
     case "ask":
+      // The card beside the composer has the one that waits.
+      if (!item.answer && openAsks.value.some(({ id }) => id === item.ask.id)) return null;
       return (
         <Fold
           summary={

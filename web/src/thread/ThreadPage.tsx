@@ -1,4 +1,4 @@
-import { Ellipsis, GitCompareArrows } from "lucide-preact";
+import { Ellipsis, FileDiff } from "lucide-preact";
 import { useEffect } from "preact/hooks";
 import { ApiError, get } from "../api/client";
 import type { Thread } from "../api/types";
@@ -34,7 +34,7 @@ function Conversation({ thread, transcript }: { thread: Thread; transcript: Tran
           Its job
         </a>
       )}
-      <Button look="quiet" icon={GitCompareArrows} label="Changes" onClick={toggleChanges}>
+      <Button look="quiet" icon={FileDiff} label="Changes" onClick={toggleChanges}>
         <span class="roomy">Changes</span>
       </Button>
       {canControl.value && (

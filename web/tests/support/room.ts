@@ -64,10 +64,8 @@ export class Room {
   }
 
   /** Starts a turn as from a terminal, and gives its thread's id. */
-  async start(agent: string, prompt: string, ...flags: string[]) {
-    return (
-      JSON.parse(await this.segue("run", "--detach", "--json", "-a", agent, ...flags, prompt)) as { thread: string }
-    ).thread;
+  start(agent: string, prompt: string, ...flags: string[]) {
+    return this.segue("run", "--detach", "-a", agent, ...flags, prompt);
   }
 
   /** Serves the app, on the same port as before if it has, and gives the link that signs in. */

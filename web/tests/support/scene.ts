@@ -32,8 +32,9 @@ const rewrite = (text: string) => ({ shell: `cat > cart.js <<'END'\n${text}END` 
 /** Fills a room with a day's work, so that every screen has something to show. */
 export async function stage(room: Room) {
   room.write("cart.js", BEFORE);
-  room.write("../release.toml", FLOW);
-  room.write("../tickets.csv", "prompt\nRefunds are slow\nThe logo is blurred\n");
+  room.write("release.toml", FLOW);
+  room.write("tickets.csv", "prompt\nRefunds are slow\nThe logo is blurred\n");
+  await room.segue("memory", "add", "Money is held in whole cents");
   await room.commit();
   const edit = { type: "diff", path: `${room.project}/cart.js`, oldText: BEFORE, newText: IN_CENTS };
   const used = update("usage_update", { used: 41_200, size: 200_000, cost: { amount: 0.42, currency: "USD" } });
@@ -63,19 +64,18 @@ export async function stage(room: Room) {
     svg(CHART),
   ]);
   await room.addAgent("tired", [{ fail: { code: -32603, message: "429: rate limit exceeded" } }]);
-  const job = async (...args: string[]) =>
-    (JSON.parse(await room.segue(...args, "--detach", "--json")) as { thread: string }).thread;
+  const job = (...args: string[]) => room.segue(...args, "--detach");
 
   const race = await job("race", "-a", "careful,hasty", "--check", "grep -q round cart.js", "Round the cart's total");
   await room.segue("wait", race);
-  const batch = await job("batch", "../tickets.csv", "-a", "writer");
-  const flow = await job("flow", "../release.toml");
+  const batch = await job("batch", "tickets.csv", "-a", "writer");
+  const flow = await job("flow", "release.toml");
   const failed = await room.start("tired", "Upgrade the payment SDK");
   const report = await room.start("writer", "Chart this month's orders");
-  await room.segue("wait", report, batch);
+  for (const id of [report, batch]) await room.segue("wait", id);
   const thread = await room.start("builder", "The checkout total is off by a cent", "--allow", "edit");
   await room.segue("wait", thread);
   await room.start("reviewer", "Review that, and run the tests", "-t", thread);
-  await room.segue("memory", "add", "Money is held in whole cents");
+
   return { thread, report, failed, race, flow, batch };
 }
