@@ -44,6 +44,22 @@ test("a draft and its attachment survive a reload, and reach the agent @phone", 
   expect(room.read(journal)).toContain(readFileSync("public/icon-192.png", "base64"));
 });
 
+test("a model and a mode are chosen, and the model is offered first the next time", async ({ page, room }) => {
+  const options = ["small", "large"].map((value) => ({ value, name: value }));
+  const model = { id: "model", name: "Model", category: "model", type: "select", currentValue: "small", options };
+  const on = { "session/set_config_option": [{ reply: { configOptions: [{ ...model, currentValue: "large" }] } }] };
+  await room.addAgent("ada", undefined, { on, modes: ["ask", "plan"], opened: { configOptions: [model] } });
+  await room.segue("agents", "probe");
+  await enter(page, room);
+  await page.getByLabel("Model").selectOption("large");
+  await page.getByLabel("Mode", { exact: true }).selectOption("plan");
+  await send(page, "think");
+  await expect(items(page, "started")).toContainText("large · plan");
+  await expect(items(page, "ended")).toContainText("Done");
+  await page.getByRole("link", { name: "New thread" }).click();
+  await expect(page.getByLabel("Model").locator("option")).toHaveText(["large", "small"]);
+});
+
 test("queued prompts are edited, moved and removed, and a turn is stopped", async ({ page, room }) => {
   await room.addAgent("ada");
   await enter(page, room, `threads/${await room.start("ada", JSON.stringify([say("Busy."), "hang"]))}`);

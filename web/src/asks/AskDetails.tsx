@@ -9,7 +9,7 @@ export function AskDetails({ ask }: { ask: Ask }) {
     Tool: ask.tool,
     In: ask.cwd && !ask.title.includes(ask.cwd) && ask.cwd,
     With: ask.variables?.join(" "),
-    Files: ask.paths?.join("\n"),
+    Files: ask.paths?.filter((path) => !ask.title.endsWith(` ${path}`)).join("\n"),
     Fetches: ask.urls?.join("\n"),
     Page: ask.url,
     "Allowed at": ask.allowsAt && clock(ask.allowsAt),

@@ -10,9 +10,7 @@ interface Props {
 }
 
 function Picker({ label, value, options, onChange }: Props) {
-  const all = options.some(([id]) => id === value)
-    ? options
-    : [[value, value || `Default ${label.toLowerCase()}`], ...options];
+  const all = options.some(([id]) => id === value) ? options : [[value, value || label], ...options];
   if (!options.length && !value) return null;
   return (
     <select

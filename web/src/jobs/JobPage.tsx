@@ -9,6 +9,7 @@ import { useSeen } from "../state/seen";
 import { canControl } from "../state/session";
 import { openMenu, remove, undo } from "../thread/manage";
 import { Button } from "../ui/Button";
+import { Copyable } from "../ui/Copyable";
 import { Output } from "../ui/Fold";
 import { compact, counted, dollars, dotted, duration, shortPath, words } from "../ui/format";
 import { Loaded, Page, Section } from "../ui/Page";
@@ -119,6 +120,11 @@ function Details({ job }: { job: Job }) {
       {!!job.output && !job.winner && (
         <Section title={job.kind === "landing" ? "Landed" : "Result"}>
           <Result output={job.output} />
+        </Section>
+      )}
+      {job.kind === "batch" && job.outcome === "done" && (
+        <Section title="Results" about="Run this in a terminal to save them.">
+          <Copyable text={`segue jobs show ${job.id} -o results.csv`} />
         </Section>
       )}
       {tasks.length > 0 && (

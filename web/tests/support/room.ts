@@ -59,7 +59,7 @@ export class Room {
       "--",
       this.binary,
       "scripted-agent",
-      JSON.stringify({ ...profile, on: steps && { "session/prompt": steps } }),
+      JSON.stringify({ on: steps && { "session/prompt": steps }, ...profile }),
     );
   }
 
