@@ -44,4 +44,6 @@ test("a flow's graph and a batch's progress follow their work", async ({ page, r
   await page.getByRole("checkbox", { name: "ada" }).check();
   await button(page, "Start the batch").click();
   await expect(page.getByText("2 of 2 done")).toBeVisible();
+  const [download] = await Promise.all([page.waitForEvent("download"), button(page, "Download the results").click()]);
+  expect(room.read(await download.path())).toContain("repeat you: two");
 });

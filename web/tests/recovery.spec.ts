@@ -65,3 +65,13 @@ test("a prompt whose reply is lost is sent again, and runs once", async ({ page,
   expect(ids).toEqual([ids[0], ids[0]]);
   expect(JSON.parse(await room.segue("threads", "--json"))).toMatchObject([{ turns: 1 }]);
 });
+
+test("the app opens while nothing listens, says so, and recovers by itself", async ({ page, room }) => {
+  await enter(page, room, "inbox");
+  await page.evaluate(() => navigator.serviceWorker.ready);
+  await room.killListener();
+  await page.reload();
+  await expect(page.getByRole("alert")).toContainText("Segue cannot be reached");
+  await room.listen();
+  await expect(page.getByText("Nothing needs you")).toBeVisible();
+});

@@ -97,9 +97,11 @@ function Details({ agent }: { agent: Agent }) {
           )}
         </dl>
       </Section>
-      <Section title="Command" tools={canControl.value && <Button onClick={() => openEditAgent(agent)}>Edit</Button>}>
-        <Output text={agent.command.join(" ")} />
-      </Section>
+      {canControl.value && (
+        <Section title="Command" tools={<Button onClick={() => openEditAgent(agent)}>Edit</Button>}>
+          <Output text={agent.command.join(" ")} />
+        </Section>
+      )}
       {canControl.value && <Diagnosis id={agent.id} />}
       {canControl.value && agent.custom && (
         <div>

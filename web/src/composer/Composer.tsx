@@ -1,5 +1,5 @@
 import { ArrowUp, Square } from "lucide-preact";
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { command } from "../api/client";
 import type { Prompt, Thread } from "../api/types";
 import { forgets } from "../agents/abilities";
@@ -78,7 +78,7 @@ export function Composer({ thread, cwd, worktree }: { thread?: Thread; cwd: stri
   }
 
   // A file that missed the field would otherwise replace the app in its tab.
-  useEffect(() => {
+  useLayoutEffect(() => {
     const ended = new AbortController();
     window.addEventListener("dragover", (event) => event.preventDefault(), ended);
     window.addEventListener("drop", (event) => add(event.dataTransfer?.files, event), ended);

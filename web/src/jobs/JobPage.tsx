@@ -1,7 +1,8 @@
-import { Ellipsis, Square } from "lucide-preact";
-import { command, get } from "../api/client";
+import { Download, Ellipsis, Square } from "lucide-preact";
+import { address, command, get, request } from "../api/client";
 import type { Job, Task } from "../api/types";
 import { WaitingAsk } from "../asks/AskCard";
+import { save } from "../content/files";
 import { Markdown } from "../content/Markdown";
 import { useActions, type Action } from "../state/actions";
 import { useLive } from "../state/query";
@@ -9,7 +10,6 @@ import { useSeen } from "../state/seen";
 import { canControl } from "../state/session";
 import { openMenu, remove, undo } from "../thread/manage";
 import { Button } from "../ui/Button";
-import { Copyable } from "../ui/Copyable";
 import { Output } from "../ui/Fold";
 import { compact, counted, dollars, dotted, duration, shortPath, words } from "../ui/format";
 import { Loaded, Page, Section } from "../ui/Page";
@@ -38,6 +38,11 @@ function jobActions(job: Job): Action[] {
     },
     { title: "Delete the job", run: () => remove(job.id, job.title) },
   ];
+}
+
+async function saveResults(job: string) {
+  const response = await request(address("/api/jobs/{job}/results", { job }));
+  save(await response.blob(), `${job}.csv`);
 }
 
 function Summary({ job }: { job: Job }) {
@@ -122,10 +127,12 @@ function Details({ job }: { job: Job }) {
           <Result output={job.output} />
         </Section>
       )}
-      {job.kind === "batch" && job.outcome === "done" && (
-        <Section title="Results" about="Run this in a terminal to save them.">
-          <Copyable text={`segue jobs show ${job.id} -o results.csv`} />
-        </Section>
+      {job.kind === "batch" && (
+        <div>
+          <Button icon={Download} onClick={() => saveResults(job.id)}>
+            Download the results
+          </Button>
+        </div>
       )}
       {tasks.length > 0 && (
         <Section title={job.kind === "batch" ? "Rows that are not done" : "Other tasks"}>

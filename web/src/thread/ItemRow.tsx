@@ -26,6 +26,7 @@ interface Context {
   thread: string;
   root: string;
   undone: number[];
+  running: number | null;
 }
 
 function Plan({ steps }: ItemOf<"plan">) {
@@ -45,7 +46,7 @@ function Plan({ steps }: ItemOf<"plan">) {
   );
 }
 
-function body(item: Item, { thread, root, undone }: Context) {
+function body(item: Item, { thread, root, undone, running }: Context) {
   switch (item.kind) {
     case "prompt":
       // One that waits is shown in the queue.
@@ -82,7 +83,7 @@ function body(item: Item, { thread, root, undone }: Context) {
     case "attachment":
       return <Attachments of={[item.attachment]} />;
     case "tool":
-      return <ToolCall call={item} root={root} />;
+      return <ToolCall call={item} root={root} isLive={item.turn === running} />;
     case "plan":
       return <Plan {...item} />;
     case "ask":

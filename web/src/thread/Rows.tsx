@@ -94,7 +94,14 @@ export function Rows({ transcript, thread }: { transcript: Transcript; thread: T
             </Button>
           )}
           {rows.slice(first).map((row) => (
-            <ItemRow key={row.peek().id} row={row} thread={thread.id} root={thread.root} undone={undone} />
+            <ItemRow
+              key={row.peek().id}
+              row={row}
+              thread={thread.id}
+              root={thread.root}
+              undone={undone}
+              running={thread.running}
+            />
           ))}
         </div>
       </div>

@@ -17,7 +17,7 @@ const ICONS: Record<string, LucideIcon> = {
 // eslint-disable-next-line no-control-regex -- a terminal's colours and cursor moves begin with ESC
 const ESCAPES = /\x1b\[[0-?]*[ -/]*[@-~]/g;
 
-export function ToolCall({ call, root }: { call: ItemOf<"tool">; root: string }) {
+export function ToolCall({ call, root, isLive }: { call: ItemOf<"tool">; root: string; isLive: boolean }) {
   const Icon = ICONS[call.tool] ?? Wrench;
   const relative = (text: string) => text.replaceAll(`${root}/`, "");
   const summary = (
@@ -26,7 +26,11 @@ export function ToolCall({ call, root }: { call: ItemOf<"tool">; root: string })
       <span class={`clip ${call.tool === "execute" ? "mono" : ""}`}>{relative(call.title)}</span>
       {call.bySubagent && <span class="chip">Subagent</span>}
       {call.status === "unfinished" ? (
-        <StatusIcon state="running" />
+        isLive ? (
+          <StatusIcon state="running" />
+        ) : (
+          <span class="chip">Unfinished</span>
+        )
       ) : (
         call.status !== "completed" && <Status state={call.status} />
       )}
