@@ -32,7 +32,8 @@ while read -r -u 3 event; do
     ask_opened)
         printf '\nAllow %s? [y/N] ' "$(jq '.ask | .command // .title' <<<"$event")" >&2
         if read -r typed && [ "$typed" = y ]; then answer=approve; else answer=deny; fi
-        send --arg ask "$(jq -r .ask.id <<<"$event")" --arg answer "$answer" '{$id, type: "answer", $ask, $answer}' >/dev/null ;;
+        # It may have been answered elsewhere by now.
+        send --arg ask "$(jq -r .ask.id <<<"$event")" --arg answer "$answer" '{$id, type: "answer", $ask, $answer}' >/dev/null || true ;;
     turn_ended)
         jq -r '"\n\(.outcome)"' <<<"$event" >&2
         jq -e '.outcome == "done"' <<<"$event" >/dev/null

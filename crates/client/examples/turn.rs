@@ -36,7 +36,10 @@ async fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
                     write!(std::io::stderr(), "\nAllow {:?}? [y/N] ", ask.subject())?;
                     let typed = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
                     let answer = if typed.trim() == "y" { Answer::Approve } else { Answer::Deny };
-                    client.command::<()>(Command::Answer { ask: ask.id, answer }).await?;
+                    // It may have been answered elsewhere by now.
+                    if let Err(error) = client.command::<()>(Command::Answer { ask: ask.id, answer }).await {
+                        writeln!(std::io::stderr(), "{error}")?;
+                    }
                 }
                 Event::TurnEnded(ending) => {
                     writeln!(std::io::stderr(), "\n{}", ending.outcome)?;

@@ -35,6 +35,15 @@ fn digest(secret: &str) -> String {
     crate::bundles::hex(Sha256::new_with_prefix(secret))
 }
 
+/// Any other address would have this machine connect wherever a device likes.
+fn is_of_a_browser(endpoint: &str) -> bool {
+    const SERVICES: [&str; 4] =
+        [".fcm.googleapis.com", ".push.apple.com", ".push.services.mozilla.com", ".notify.windows.com"];
+    let host = format!(".{}", endpoint.split('/').nth(2).unwrap_or_default());
+    host.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
+        && SERVICES.iter().any(|service| host.ends_with(service))
+}
+
 fn secret(length: usize) -> Result<String> {
     let mut bytes = vec![0; length];
     getrandom::fill(&mut bytes).map_err(Error::internal)?;
@@ -43,19 +52,13 @@ fn secret(length: usize) -> Result<String> {
 
 impl Hub {
     pub fn authenticate(&self, token: &str) -> Result<Device> {
-        let unknown = || {
-            Error::new(ErrorKind::Unauthorized, "this device has no token, or one that was revoked")
-                .hint("Pair it with `segue ui` or `segue pair`, or get a token with `segue devices add NAME`.")
-        };
-        Ok(self.with_push(self.store.device_with(&digest(token))?.ok_or_else(unknown)?))
+        Ok(self.with_push(self.store.device_with(&digest(token))?.ok_or_else(Device::unknown)?))
     }
 
     /// Fails once the device that a long request came from has been revoked.
     pub fn check_standing(&self, peer: &Peer) -> Result<()> {
         match peer.device() {
-            Some(own) if self.store.devices()?.iter().all(|device| device.id != own.id) => {
-                self.authenticate("").map(drop)
-            }
+            Some(own) if self.store.devices()?.iter().all(|device| device.id != own.id) => Err(Device::unknown()),
             _ => Ok(()),
         }
     }
@@ -105,6 +108,8 @@ impl Hub {
             })?
             .id;
         let _ = std::fs::remove_file(self.subscription_file(&id));
+        // It may have made some of them.
+        lock(&self.offers.0).0.clear();
         self.record(HOME_STREAM, Actor::User, Event::DeviceRemoved { id }, Some((command, NOTHING)))
             .map(|()| NOTHING.into())
     }
@@ -152,6 +157,12 @@ impl Hub {
         let written = match subscription {
             Some(Subscription { endpoint, .. }) if !endpoint.starts_with("https://") => {
                 return Err(Error::usage("a push service is reached by https"));
+            }
+            Some(Subscription { endpoint, .. }) if peer.may_control().is_err() && !is_of_a_browser(&endpoint) => {
+                return Err(Error::new(
+                    ErrorKind::Forbidden,
+                    "a device that may only view must use a browser's own push service",
+                ));
             }
             Some(subscription) => match serde_json::to_vec(&subscription)? {
                 json if json.len() > MAX_ENDPOINT_BYTES => {

@@ -116,9 +116,7 @@ impl Hub {
         if to_approve.is_none() {
             peer.may_send(&command)?;
         }
-        if let Some(reply) =
-            self.store.reply(Request::checked_id(&id)?)?.filter(|_| !matches!(command, Command::Prompt(_)))
-        {
+        if let Some(reply) = self.store.reply(&id)?.filter(|_| !matches!(command, Command::Prompt(_))) {
             return Ok(reply);
         }
         if let Some((thread, ask)) = to_approve
@@ -186,12 +184,13 @@ impl Hub {
             Command::Warm(prompt) => self.place_warming(*prompt, peer)?,
             Command::Remove { thread, env } => {
                 let gone = self.existing(&thread)?;
-                let roots = self.snapshot_roots(&gone)?;
+                let (roots, uploads) = (self.snapshot_roots(&gone)?, self.uploads_in(&gone.id)?);
                 self.end_children(&thread);
                 let tasks = self.remove_tasks(&gone, &env).await?;
                 self.tell(&thread, id, Task::Remove).await?;
                 let tidy = move |hub: &Self| {
                     hub.forget_snapshots(&thread, &roots, &env);
+                    uploads.iter().for_each(|folder| drop(std::fs::remove_dir_all(folder)));
                     Ok(hub.remove_worktree(&gone, &env).or(tasks))
                 };
                 return self.aside(tidy).await;

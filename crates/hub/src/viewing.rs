@@ -18,6 +18,8 @@ use crate::{Hub, Peer, blocking};
 const PAGE_EVENTS: u32 = 400;
 /// How far past its end a page is read, for the end of what it has begun.
 const LOOKAHEAD_EVENTS: u32 = 200_000;
+/// It is read this far in any case, since an agent may amend a tool call that has just ended.
+const AFTERTHOUGHT_EVENTS: u32 = 100;
 const HEARTBEAT: Duration = Duration::from_secs(10);
 /// A viewer gets frames at most this often, and word of other changes less often still.
 const FRAME: Duration = Duration::from_millis(30);
@@ -33,7 +35,7 @@ pub struct Live {
     next_change: Instant,
 }
 
-fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
+fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split(|byte| *byte == b'\n')
 }
 
@@ -42,27 +44,33 @@ struct Folded {
     thread: String,
     timeline: Timeline,
     since: u64,
+    /// From here on it has read the agent's text too.
+    spoken: u64,
+    /// A turn that it is known to have seen whole.
+    checked: Option<u32>,
 }
 
 impl Hub {
-    /// Where the fold must begin instead, if it has met the middle of something older than itself.
-    fn missed_start(&self, folded: &mut Folded) -> Result<Option<u64>> {
-        let turn = folded.timeline.take_orphan().map(|turn| self.store.turn(&folded.thread, turn)).transpose()?;
+    /// Where a fold must begin instead, to have seen the whole of a turn.
+    fn missed_start(&self, folded: &Folded, turn: Option<u32>) -> Result<Option<u64>> {
+        let turn = turn.map(|turn| self.store.turn(&folded.thread, turn)).transpose()?;
         Ok(turn.flatten().map(|turn| turn.first).filter(|first| *first < folded.since))
     }
 
-    /// Folds events only for what they leave open.
-    fn fold_quietly(&self, thread: &str, events: std::ops::Range<u64>) -> Result<Folded> {
+    /// Folds events only for what they leave open. No text from before `spoken` is still growing.
+    fn fold_quietly(&self, thread: &str, events: std::ops::Range<u64>, spoken: u64) -> Result<Folded> {
         let (mut timeline, mut frames, since) = (Timeline::default(), vec![], events.start);
         if !events.is_empty() {
-            self.store.each_line(thread, since..=events.end - 1, |_, line| {
-                timeline.apply_line(line, &mut frames);
-                frames.clear();
+            self.store.each_line(thread, since..=events.end - 1, |header, line| {
+                if header.seq >= spoken || !matches!(header.kind, "agent_message_chunk" | "agent_thought_chunk") {
+                    timeline.apply_line(line, &mut frames);
+                    frames.clear();
+                }
                 Ok(())
             })?;
         }
         timeline.take_orphan();
-        Ok(Folded { thread: thread.into(), timeline, since })
+        Ok(Folded { thread: thread.into(), timeline, since, spoken, checked: None })
     }
 
     /// The items that begin just before `end`, and the fold as far as it has read, which is `until` at most.
@@ -71,11 +79,13 @@ impl Hub {
         loop {
             let start = self.store.seq_before(thread, end, size)?;
             let from = start.map(|start| self.store.seq_before(thread, start, size)).transpose()?.flatten();
-            let mut folded = self.fold_quietly(thread, earliest.min(from.unwrap_or(0))..from.unwrap_or(0))?;
+            let spoken = from.unwrap_or(0);
+            let mut folded = self.fold_quietly(thread, earliest.min(spoken)..spoken, spoken)?;
             let (timeline, mut frames, mut ahead, mut is_over) = (&mut folded.timeline, vec![], 0, false);
-            let read = self.store.each_line(thread, from.unwrap_or(0)..=until, |header, line| {
+            let read = self.store.each_line(thread, spoken..=until, |header, line| {
                 ahead += u32::from(header.seq >= end);
-                is_over = ahead > 0 && (timeline.oldest_open().is_none_or(|at| at >= end) || ahead > LOOKAHEAD_EVENTS);
+                is_over = ahead > AFTERTHOUGHT_EVENTS
+                    && (timeline.oldest_open().is_none_or(|at| at >= end) || ahead > LOOKAHEAD_EVENTS);
                 if is_over {
                     return Err(Error::internal("the page is whole"));
                 }
@@ -86,7 +96,8 @@ impl Hub {
                 Ok(())
             });
             read.or_else(|error| if is_over { Ok(()) } else { Err(error) })?;
-            if let Some(first) = self.missed_start(&mut folded)? {
+            let orphan = folded.timeline.take_orphan();
+            if let Some(first) = self.missed_start(&folded, orphan)? {
                 earliest = first;
                 continue;
             }
@@ -107,15 +118,19 @@ impl Hub {
         }
     }
 
+    /// A page is quick because it folds little. What follows it must know all that its turn has left open.
     fn fold_on(&self, mut folded: Folded, pages: &[Page]) -> Result<(Vec<Frame>, Folded)> {
-        loop {
-            let (mut frames, events) = (vec![], pages.iter().flat_map(|page| lines(&page.lines)));
-            events.clone().for_each(|line| folded.timeline.apply_line(line, &mut frames));
-            match self.missed_start(&mut folded)?.zip(events.clone().find_map(Header::peek)) {
-                Some((first, next)) => folded = self.fold_quietly(&folded.thread, first..next.seq)?,
-                None => return Ok((frames, folded)),
+        let (mut frames, events) = (vec![], pages.iter().flat_map(|page| lines(&page.lines)));
+        for (header, line) in events.filter_map(|line| Header::peek(line).zip(Some(line))) {
+            if header.turn != folded.checked {
+                if let Some(first) = self.missed_start(&folded, header.turn)? {
+                    folded = self.fold_quietly(&folded.thread, first..header.seq, folded.spoken)?;
+                }
+                folded.checked = header.turn;
             }
+            folded.timeline.apply_line(line, &mut frames);
         }
+        Ok((frames, folded))
     }
 
     pub async fn items(self: &Arc<Self>, thread: String, before: Option<u64>) -> Result<ItemPage> {

@@ -20,7 +20,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use segue_hub::{Hub, Peer, blocking};
-use segue_model::{Cancelled, Command, JobKind, Others, Request, Result, ThreadInfo};
+use segue_model::{Cancelled, Command, Error, JobKind, Others, Request, Result, ThreadInfo};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
@@ -50,12 +50,26 @@ impl Jobs {
         &self.hub
     }
 
-    pub async fn execute(self: &Arc<Self>, Request { id, mut command }: Request, peer: &Peer) -> Result<String> {
-        use Command::*;
-        if command.prompt_mut().is_some_and(|prompt| !prompt.uploads.is_empty()) {
-            peer.may_send(&command)?;
-            command.prompt_mut().into_iter().try_for_each(|prompt| self.hub.take_uploads(prompt))?;
+    pub async fn execute(self: &Arc<Self>, mut request: Request, peer: &Peer) -> Result<String> {
+        if request.command.prompt_mut().is_none_or(|prompt| prompt.uploads.is_empty()) {
+            return self.dispatch(request, peer).await;
         }
+        peer.may_send(&request.command)?;
+        let id = request.id.clone();
+        let reply = async {
+            request.command.prompt_mut().into_iter().try_for_each(|prompt| self.hub.take_uploads(&id, prompt))?;
+            self.dispatch(request, peer).await
+        };
+        reply.await.inspect_err(|_| {
+            // A repeat that fails must not take the files from the first.
+            if let Ok(None) = self.hub.store().reply(&id) {
+                self.hub.drop_uploads(&id);
+            }
+        })
+    }
+
+    async fn dispatch(self: &Arc<Self>, Request { id, mut command }: Request, peer: &Peer) -> Result<String> {
+        use Command::*;
         let job = match &command {
             Cancel { thread, .. } | Close { thread } | Remove { thread, .. } | Diff { thread, .. } => {
                 self.job(thread)?
@@ -74,7 +88,9 @@ impl Jobs {
             (ResumeJob { job, flags, flow }, _) => return self.resume(&id, job, flags, flow.take()).await,
             (JobResults { job, turn, file, format }, _) => {
                 let (jobs, job, turn, file, format) = (self.clone(), job.clone(), *turn, file.clone(), *format);
-                return json(blocking(move || jobs.write_results(&job, turn, &file, format)).await?);
+                let opened = std::fs::File::options().write(true).truncate(true).open(&file);
+                let out = std::io::BufWriter::new(opened.map_err(|error| Error::file("write", &file, error))?);
+                return json(blocking(move || jobs.write_results(&job, turn, format, out)).await?);
             }
             (PruneJob { job, env }, _) => return json(self.prune(job, env.clone()).await?),
             (Cancel { turn, .. }, Some(job)) => {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use segue_hub::{Anchor, Hub, blocking, directory, now};
 use segue_model::{
-    Accepted, Ending, Environment, Error, ErrorKind, Event, Flow, JobSpec, Outcome, Outline, Plan, Prompt, Request,
-    Result, Settings, Target, ThreadInfo,
+    Accepted, Ending, Environment, Error, ErrorKind, Event, Flow, JobSpec, Outcome, Outline, Plan, Prompt, Result,
+    Settings, Target, ThreadInfo,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -47,7 +47,7 @@ impl Jobs {
 
     pub(crate) async fn start(self: &Arc<Self>, command: &str, mut spec: JobSpec) -> Result<String> {
         let _alone = self.starting.lock().await;
-        if let Some(reply) = self.hub.store().reply(Request::checked_id(command)?)? {
+        if let Some(reply) = self.hub.store().reply(command)? {
             return Ok(reply);
         }
         let name = if let Target::Named(name) = std::mem::take(&mut spec.flags.target) { Some(name) } else { None };
@@ -70,7 +70,7 @@ impl Jobs {
         mended: Option<Flow>,
     ) -> Result<String> {
         let _alone = self.starting.lock().await;
-        if let Some(reply) = self.hub.store().reply(Request::checked_id(command)?)? {
+        if let Some(reply) = self.hub.store().reply(command)? {
             return Ok(reply);
         }
         let job = self.idle_job(job)?;

@@ -113,10 +113,14 @@ impl Jobs {
         })
     }
 
-    pub(crate) fn write_results(&self, job: &str, turn: Option<u32>, path: &Path, format: ResultsFormat) -> Result<()> {
-        let failed = |error| Error::file("write", path, error);
-        let mut file =
-            std::io::BufWriter::new(std::fs::File::options().write(true).truncate(true).open(path).map_err(failed)?);
+    pub fn write_results(
+        &self,
+        job: &str,
+        turn: Option<u32>,
+        format: ResultsFormat,
+        mut file: impl Write,
+    ) -> Result<()> {
+        let failed = |error| Error::internal(format!("cannot write the results: {error}"));
         if let (None, Some(turn)) = (self.job(job)?, turn) {
             return writeln!(file, "{}", serde_json::to_string(&self.as_task(job, turn)?)?)
                 .and_then(|()| file.flush())

@@ -22,10 +22,20 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn checked_id(id: &str) -> crate::Result<&str> {
+    /// Its id is then set apart from other devices' and other kinds of command's, so that only a true repeat is one.
+    pub fn parse(json: &[u8], device: Option<&crate::Device>) -> crate::Result<Self> {
         const MAX_BYTES: usize = 200;
+        #[derive(Deserialize)]
+        struct Kind {
+            r#type: String,
+        }
+        let malformed = |error| crate::Error::usage(format!("the command is malformed: {error}"));
+        let Self { id, command } = serde_json::from_slice(json).map_err(malformed)?;
+        let Kind { r#type } = serde_json::from_slice(json).map_err(malformed)?;
         match id.len() {
-            1..=MAX_BYTES => Ok(id),
+            1..=MAX_BYTES => {
+                Ok(Self { id: format!("{type}-{}-{id}", device.map_or("", |device| &device.id)), command })
+            }
             _ => Err(crate::Error::usage(format!("a command's id has 1 to {MAX_BYTES} bytes"))),
         }
     }

@@ -37,6 +37,13 @@ pub struct Device {
     pub push: bool,
 }
 
+impl Device {
+    pub fn unknown() -> crate::Error {
+        crate::Error::new(crate::ErrorKind::Unauthorized, "this device has no token, or one that was revoked")
+            .hint("Pair it with `segue ui` or `segue pair`, or get a token with `segue devices add NAME`.")
+    }
+}
+
 /// The only time that a token is shown.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Credential {

@@ -1,6 +1,6 @@
 //! The transcript as items that a page can keep by id, and replace as they change.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, VecDeque};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -141,13 +141,16 @@ pub struct Timeline {
     open: Vec<Item>,
     /// The message or thought that the next chunk of its kind adds to.
     speaking: Option<(bool, String)>,
-    /// The tool calls that have ended, so that a late update is not taken for a new one.
-    ended: BTreeSet<String>,
+    /// The tool calls that have ended and when, so that a late update is not taken for a new one.
+    ended: BTreeMap<String, u64>,
+    /// The latest of those, which a late update still changes.
+    amendable: VecDeque<(Item, ToolCall)>,
     /// The earliest turn of which an event went on with something that it had not seen begin.
     orphan: Option<u32>,
 }
 
 const MAX_OPEN: usize = 1024;
+const MAX_AMENDABLE: usize = 16;
 
 fn attachments(seq: u64, event: &Event) -> Vec<Attachment> {
     let of = |(media, index): (Media, u32)| Attachment {
@@ -178,6 +181,17 @@ impl Timeline {
     /// A fold that began inside this turn has missed something, and must begin again at its prompt.
     pub fn take_orphan(&mut self) -> Option<u32> {
         self.orphan.take()
+    }
+
+    fn remember(&mut self, item: Item, call: ToolCall, seq: u64) {
+        if self.ended.len() > 4 * MAX_OPEN {
+            let mut ends: Vec<_> = self.ended.values().copied().collect();
+            let middle = *ends.select_nth_unstable(2 * MAX_OPEN).1;
+            self.ended.retain(|_, end| *end > middle);
+        }
+        self.ended.insert(item.id.clone(), seq);
+        self.amendable.drain(..self.amendable.len().saturating_sub(MAX_AMENDABLE - 1));
+        self.amendable.push_back((item, call));
     }
 
     pub fn apply_line(&mut self, line: &[u8], frames: &mut Vec<Frame>) {
@@ -242,6 +256,17 @@ impl Step<'_> {
             return self.add(body);
         }
         let touched = self.timeline.fold.call_of(&record.event);
+        let is_meant = |(item, call): &(Item, ToolCall)| item.turn == record.turn && touched.as_ref() == Some(&call.id);
+        if let (Event::ToolCallUpdate(fields), Some(at)) =
+            (&record.event, self.timeline.amendable.iter().rposition(is_meant))
+            && let Some((item, call)) = self.timeline.amendable.remove(at)
+        {
+            let call = call.amended(fields);
+            self.timeline.ended.remove(&item.id);
+            self.timeline.open.push(item);
+            let is_open = call.status == CallStatus::Unfinished;
+            self.tool(call, &mut media, is_open);
+        }
         for entry in self.timeline.fold.apply(record) {
             self.entry(entry, &mut media);
         }
@@ -251,9 +276,9 @@ impl Step<'_> {
     }
 
     fn is_orphan(&self, event: &Event, turn: u32) -> bool {
-        let lacks = |id: String| self.known(&id).is_none() && !self.timeline.ended.contains(&id);
+        let lacks = |id: String| self.known(&id).is_none() && !self.timeline.ended.contains_key(&id);
         match event {
-            Event::TurnStarted { .. } => lacks(format!("prompt-{turn}")),
+            Event::TurnStarted { .. } | Event::PromptEdited { .. } => lacks(format!("prompt-{turn}")),
             // It left the queue without running.
             Event::TurnEnded(ending) if ending.duration_ms == 0 => lacks(format!("prompt-{turn}")),
             Event::AskClosed { id, .. } => lacks(format!("ask-{id}")),
@@ -357,11 +382,11 @@ impl Step<'_> {
         self.timeline.speaking = Some((is_thought, id));
     }
 
-    fn tool(&mut self, call: ToolCall, media: &mut Vec<Attachment>, is_open: bool) {
-        let own = if call.id.is_empty() { self.blank.at.to_string() } else { call.id };
+    fn tool(&mut self, mut call: ToolCall, media: &mut Vec<Attachment>, is_open: bool) {
+        let own = if call.id.is_empty() { self.blank.at.to_string() } else { call.id.clone() };
         let id = format!("tool-{}-{own}", self.blank.turn.unwrap_or_default());
         // The fold has dropped the output of a call that has ended, and showing it again would lose that.
-        if self.timeline.ended.contains(&id) {
+        if self.timeline.ended.contains_key(&id) {
             return;
         }
         let mut attachments = std::mem::take(media);
@@ -369,15 +394,12 @@ impl Step<'_> {
             let missing = call.attachments.len().saturating_sub(attachments.len());
             attachments.splice(..0, earlier.iter().take(missing).cloned());
         }
-        let ToolCall { title, kind: tool, status, paths, patches, output, by_subagent, .. } = call;
-        if status != CallStatus::Unfinished {
-            if self.timeline.ended.len() > MAX_OPEN {
-                self.timeline.ended.clear();
-            }
-            self.timeline.ended.insert(id.clone());
-        }
-        let patches = patches.iter().map(|patch| crate::excerpt(patch)).collect();
+        call.patches.iter_mut().for_each(|patch| *patch = crate::excerpt(patch));
+        let ToolCall { title, kind: tool, status, paths, patches, output, by_subagent, .. } = call.clone();
         self.put(id, Body::Tool { title, tool, status, paths, patches, output, attachments, by_subagent }, is_open);
+        if let Some(Frame::Item { item }) = self.frames.last().filter(|_| status != CallStatus::Unfinished) {
+            self.timeline.remember(Item::clone(item), call, self.blank.at);
+        }
     }
 }
 

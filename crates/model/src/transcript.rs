@@ -151,13 +151,21 @@ impl Fold {
 
     /// A call that is still running, with what its terminals have printed so far.
     pub fn open_call(&self, id: &str) -> Option<ToolCall> {
-        let mut call = self.open.iter().rfind(|call| call.id == id)?.clone();
+        self.open.iter().rfind(|call| call.id == id).map(|call| self.with_output(call))
+    }
+
+    fn with_output(&self, call: &ToolCall) -> ToolCall {
+        let mut call = call.clone();
         call.output
             .extend(self.terminals.iter().filter(|(id, _)| call.terminals.contains(id)).map(|(_, printed)| &**printed));
-        Some(call)
+        call
     }
 
     pub fn apply(&mut self, record: Record) -> Vec<Entry> {
+        // It may have begun in the middle of a turn.
+        if self.turn.is_none() && (record.actor == Actor::Agent || matches!(record.event, Event::Snapshot(_))) {
+            self.turn = record.turn;
+        }
         let entry = match record.event {
             Event::Prompt { content, queued, .. } => {
                 Entry::Prompt { text: content.iter().map(describe).collect::<String>(), queued }
@@ -188,9 +196,9 @@ impl Fold {
             }
             Event::Briefed { agent, text } => Entry::Briefed { agent, text },
             Event::Continued { ending, settings } => {
-                let before = std::mem::take(self);
-                (self.turn, self.files) = (before.turn, before.files);
-                let unfinished = before.open.into_iter().map(Entry::ToolCall);
+                let mut before = std::mem::take(self);
+                (self.turn, self.files) = (before.turn, std::mem::take(&mut before.files));
+                let unfinished = before.open.iter().map(|call| Entry::ToolCall(before.with_output(call)));
                 return unfinished.chain([Entry::Continued { ending, settings: settings.into() }]).collect();
             }
             Event::TurnStarted { settings } => {
@@ -292,7 +300,7 @@ impl Fold {
 
     fn end(&mut self, ending: Box<Ending>) -> Vec<Entry> {
         let unfinished = std::mem::take(&mut self.open);
-        let mut entries: Vec<_> = unfinished.iter().cloned().map(Entry::ToolCall).collect();
+        let mut entries: Vec<_> = unfinished.iter().map(|call| Entry::ToolCall(self.with_output(call))).collect();
         self.shown.extend(unfinished);
         entries.push(Entry::TurnEnded { ending, files_changed: self.files.len().max(self.counted) });
         entries
@@ -360,6 +368,16 @@ impl Fold {
 }
 
 impl ToolCall {
+    /// It after an update that came once it had ended, which takes nothing away.
+    pub(crate) fn amended(&self, fields: &Map<String, Value>) -> Self {
+        let mut call = self.clone();
+        call.patch(fields);
+        if call.output.is_empty() {
+            call.output.clone_from(&self.output);
+        }
+        call
+    }
+
     pub fn changes_files(&self) -> bool {
         let edits = !self.patches.is_empty() || matches!(self.kind.as_str(), "edit" | "delete" | "move");
         self.status == CallStatus::Completed && edits

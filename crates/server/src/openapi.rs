@@ -153,6 +153,7 @@ fn document() -> Value {
             types.of::<Frame>(),
         ),
         operation("events?streams&after&follow", "The log, from a cursor", lines, json!({"type": "object"})),
+        operation("jobs/{job}/results", "A batch's rows with their results", "text/csv", json!({"type": "string"})),
         operation("media/{seq}/{index}", "An attachment's bytes", "*/*", json!({"type": "string", "format": "binary"})),
     ];
     let queries = queries.map(|(target, summary, reply)| operation(target, summary, "application/json", reply));

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::body::Body;
+use axum::extract::rejection::PathRejection;
 use axum::extract::{FromRequestParts, Path, Request, State};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
@@ -14,7 +15,8 @@ use bytes::Bytes;
 use segue_hub::{Follower, Hub, Peer};
 use segue_jobs::Jobs;
 use segue_model::{
-    Build, DaemonStatus, Error, ErrorKind, EventQuery, MAX_BODY_BYTES, Result, SearchQuery, ThreadQuery, ThreadRef,
+    Access, AgentRow, Build, DaemonStatus, Error, ErrorKind, EventQuery, MAX_BODY_BYTES, Result, ResultsFormat,
+    SearchQuery, ThreadQuery, ThreadRef,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -29,6 +31,7 @@ pub fn router(jobs: Arc<Jobs>, build: Build) -> Router {
     Router::new()
         .route("/api/jobs", get(async |State(jobs): Jobbed, Query::<ThreadQuery>(query)| reply(jobs.list(&query))))
         .route("/api/jobs/{job}", get(async |State(jobs): Jobbed, Path::<String>(job)| reply(jobs.info(&job))))
+        .route("/api/jobs/{job}/results", get(results))
         .route(
             "/api/standings",
             get(async |State(jobs): Jobbed, Query::<Caller>(caller)| reply(jobs.standings(&caller.cwd))),
@@ -44,13 +47,15 @@ pub fn router(jobs: Arc<Jobs>, build: Build) -> Router {
         .route("/api/inbox", get(async |State(hub): Hubbed| reply(hub.inbox())))
         .route(
             "/api/agents",
-            get(async |State(hub): Hubbed, Query::<Caller>(caller)| reply(hub.agents(&caller.path, &caller.cwd))),
+            get(async |State(hub): Hubbed, Extension(peer): Called, Query::<Caller>(caller)| {
+                reply(agents(&hub, &peer, &caller))
+            }),
         )
         .route(
             "/api/findings",
-            get(async |State(hub): Hubbed, Query::<Caller>(caller)| {
+            get(async |State(hub): Hubbed, Extension(peer): Called, Query::<Caller>(caller)| {
                 reply(
-                    hub.agents(&caller.path, &caller.cwd)
+                    agents(&hub, &peer, &caller)
                         .map(|rows| segue_model::findings(rows.iter().filter(|row| row.installed))),
                 )
             }),
@@ -95,6 +100,7 @@ pub fn router(jobs: Arc<Jobs>, build: Build) -> Router {
             get(async || ([(header::CONTENT_TYPE, "application/json")], include_str!("../openapi.json"))),
         )
         .fallback(async || failure(Error::usage("the API has no such path")))
+        .method_not_allowed_fallback(async || failure(Error::usage("that path takes another method")))
         .layer(middleware::from_fn_with_state(hub.clone(), know_device))
         .layer(middleware::from_fn_with_state(build, refuse_newer_clients))
         .with_state(hub)
@@ -127,6 +133,13 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     }
 }
 
+/// A command may hold a key, so a device that only views is not shown it.
+fn agents(hub: &Hub, peer: &Peer, caller: &Caller) -> Result<Vec<AgentRow>> {
+    let mut rows = hub.agents(&caller.path, &caller.cwd)?;
+    rows.iter_mut().filter(|_| peer.may_control().is_err()).for_each(|row| row.command.clear());
+    Ok(rows)
+}
+
 fn status(hub: &Hub, version: String) -> DaemonStatus {
     DaemonStatus {
         running: true,
@@ -140,12 +153,21 @@ fn status(hub: &Hub, version: String) -> DaemonStatus {
 /// What comes through a listener is the device's whose token it bears, and is refused without one.
 async fn know_device(State(hub): Hubbed, mut request: Request, next: Next) -> Response {
     let Some(token) = request.headers().get(segue_model::DEVICE_HEADER) else { return next.run(request).await };
-    match (hub.authenticate(token.to_str().unwrap_or_default()), request.extensions_mut().get_mut()) {
+    let known = hub.authenticate(token.to_str().unwrap_or_default());
+    let only_views = known.as_ref().is_ok_and(|known| known.access == Access::View);
+    match (known, request.extensions_mut().get_mut()) {
         (Ok(known), Some(Peer::User { device, .. })) => *device = Some(known.into()),
         (Ok(_), _) => return failure(Error::new(ErrorKind::Forbidden, "an agent cannot serve devices")),
         (Err(error), _) => return failure(error),
     }
-    next.run(request).await
+    let response = next.run(request).await;
+    // The message about a mistake in the settings quotes them.
+    if only_views && response.status() == StatusCode::BAD_REQUEST {
+        return failure(Error::usage(
+            "the request or the settings have a mistake, which only a device in control is told",
+        ));
+    }
+    response
 }
 
 async fn live(State(hub): Hubbed, Extension(peer): Called, Query(viewed): Query<Viewed>) -> Response {
@@ -164,17 +186,31 @@ async fn live(State(hub): Hubbed, Extension(peer): Called, Query(viewed): Query<
     }
 }
 
+async fn results(State(jobs): Jobbed, Path(job): Path<String>) -> Response {
+    let csv = tokio::task::spawn_blocking(move || {
+        let mut csv = vec![];
+        jobs.write_results(&job, None, ResultsFormat::Csv, &mut csv).map(|()| csv)
+    });
+    let headers = [(header::CONTENT_TYPE, "text/csv; charset=utf-8"), (header::CONTENT_DISPOSITION, "attachment")];
+    csv.await
+        .unwrap_or_else(|error| Err(Error::internal(error)))
+        .map_or_else(failure, |csv| (headers, csv).into_response())
+}
+
 /// An agent chose its type, so it is never shown as a page.
-async fn media(State(hub): Hubbed, Path((seq, index)): Path<(u64, usize)>) -> Response {
-    hub.media(seq, index).map_or_else(failure, |(kind, bytes)| {
-        let is_plain = |kind: &String| kind.bytes().all(|byte| byte.is_ascii_graphic());
-        let kind = kind.filter(is_plain).unwrap_or("application/octet-stream".into());
-        let inert = [
-            (header::CONTENT_DISPOSITION, "attachment"),
-            (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"),
-        ];
-        ([(header::CONTENT_TYPE, kind)], inert, bytes).into_response()
-    })
+async fn media(State(hub): Hubbed, place: Result<Path<(u64, usize)>, PathRejection>) -> Response {
+    place.map_err(Error::usage).and_then(|Path((seq, index))| hub.media(seq, index)).map_or_else(
+        failure,
+        |(kind, bytes)| {
+            let is_plain = |kind: &String| kind.bytes().all(|byte| byte.is_ascii_graphic());
+            let kind = kind.filter(is_plain).unwrap_or("application/octet-stream".into());
+            let inert = [
+                (header::CONTENT_DISPOSITION, "attachment"),
+                (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"),
+            ];
+            ([(header::CONTENT_TYPE, kind)], inert, bytes).into_response()
+        },
+    )
 }
 
 async fn refuse_sandboxes(Extension(peer): Called, request: Request, next: Next) -> Response {
@@ -195,16 +231,25 @@ async fn search(State(hub): Hubbed, Extension(peer): Called, Query(query): Query
     reply(hub.search(query, &peer).await)
 }
 
-async fn turn(State(hub): Hubbed, Extension(peer): Called, Path((thread, turn)): Path<(String, u32)>) -> Response {
-    reply(peer.may_read(Some(&thread)).and_then(|()| hub.turn(&thread, turn)))
+async fn turn(
+    State(hub): Hubbed,
+    Extension(peer): Called,
+    place: Result<Path<(String, u32)>, PathRejection>,
+) -> Response {
+    reply(
+        place
+            .map_err(Error::usage)
+            .and_then(|Path((thread, turn))| peer.may_read(Some(&thread)).and_then(|()| hub.turn(&thread, turn))),
+    )
 }
 
 async fn command(State(jobs): Jobbed, Extension(peer): Called, body: Body) -> Response {
     let execute = async move {
         let too_large =
             |_| Error::usage(format!("the request is cut off, or over the limit of {} MiB", MAX_BODY_BYTES >> 20));
-        let request = serde_json::from_slice(&axum::body::to_bytes(body, MAX_BODY_BYTES).await.map_err(too_large)?);
-        jobs.execute(request.map_err(|error| Error::usage(format!("the command is malformed: {error}")))?, &peer).await
+        let json = axum::body::to_bytes(body, MAX_BODY_BYTES).await.map_err(too_large);
+        let request = json.and_then(|json| segue_model::Request::parse(&json, peer.device()))?;
+        jobs.execute(request, &peer).await
     };
     // In a task of its own, a command is finished even if its client hangs up.
     match tokio::spawn(execute).await.unwrap_or_else(|error| Err(Error::internal(error))) {

@@ -15,6 +15,8 @@ pub struct Listening {
     pub local_url: String,
     pub remote_url: Option<String>,
     pub is_self_signed: bool,
+    /// What it was started with.
+    pub options: crate::Options,
 }
 
 /// Says that a listener is running, for as long as it is held.
@@ -62,13 +64,19 @@ fn notices(home: &Home) -> PathBuf {
 }
 
 impl Listening {
-    pub(crate) fn new(address: SocketAddr, has_tls: bool, public: Option<String>, is_self_signed: bool) -> Self {
+    pub(crate) fn new(
+        address: SocketAddr,
+        has_tls: bool,
+        public: Option<String>,
+        is_self_signed: bool,
+        options: crate::Options,
+    ) -> Self {
         let url = |ip| format!("{}://{}", if has_tls { "https" } else { "http" }, SocketAddr::new(ip, address.port()));
         let (local, remote) = match address.ip() {
             any if any.is_unspecified() => (IpAddr::from([127, 0, 0, 1]), own_addresses().first().copied()),
             own => (own, Some(own).filter(|own| !own.is_loopback())),
         };
-        Self { address, local_url: url(local), remote_url: public.or(remote.map(url)), is_self_signed }
+        Self { address, local_url: url(local), remote_url: public.or(remote.map(url)), is_self_signed, options }
     }
 
     pub(crate) fn post(&self, home: &Home) -> Result<Notice> {

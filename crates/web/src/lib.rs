@@ -30,7 +30,7 @@ const MAX_CONNECTIONS: usize = 2048;
 /// How long a stranger may take over a handshake, or over a request's headers.
 const GREETING: Duration = Duration::from_secs(20);
 
-#[derive(Default)]
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Options {
     /// The user's own certificate and key, as PEM.
     pub certificate: Option<(PathBuf, PathBuf)>,
@@ -79,7 +79,7 @@ impl Listener {
             None => tls::generated(&home, &hosts).map(|(tls, fingerprint)| (Some(tls), Some(fingerprint)))?,
         };
         let public_url = public.map(|public| public.url);
-        let listening = Listening::new(address, tls.is_some(), public_url.clone(), fingerprint.is_some());
+        let listening = Listening::new(address, tls.is_some(), public_url.clone(), fingerprint.is_some(), options);
         let (push_key, is_self_signed) = (push::Key::load(&home)?, listening.is_self_signed);
         let site = Arc::new(Site { client, caller, hosts, public_url, is_self_signed, push_key });
         Ok(Self { socket, tls, site, _notice: listening.post(&home)?, listening, fingerprint })

@@ -38,18 +38,18 @@ pub fn router(site: Arc<Site>) -> Router {
             "/api/{*rest}",
             get(async |State(site): Sited, request: Request| query(&site, request).await.unwrap_or_else(failure)),
         )
+        .method_not_allowed_fallback(async || failure(Error::usage("that path takes another method")))
         .fallback(get(crate::bundle::file))
         .layer(middleware::from_fn_with_state(site.clone(), crate::guards::guard))
         .with_state(site)
 }
 
 impl Site {
-    /// Without a token it bears an empty one, which the daemon refuses.
-    fn client_for(&self, headers: &HeaderMap) -> Client {
+    /// A request with no token does not even start a daemon.
+    fn client_for(&self, headers: &HeaderMap) -> Result<Client> {
         let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let token =
-            given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
-        self.client.twin().on_behalf_of(token.into())
+        let token = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+        Ok(self.client.twin().on_behalf_of(token.ok_or_else(Device::unknown)?.into()))
     }
 }
 
@@ -63,7 +63,7 @@ async fn read<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T> {
 
 async fn about(site: &Site, headers: &HeaderMap) -> Result<About> {
     Ok(About {
-        device: site.client_for(headers).get("/api/device").await?,
+        device: site.client_for(headers)?.get("/api/device").await?,
         version: env!("CARGO_PKG_VERSION").into(),
         cwd: site.caller.cwd.clone(),
         home: site.caller.env.get("HOME").map(Into::into),
@@ -81,14 +81,14 @@ async fn invite(site: &Site, request: Request) -> Result<Invitation> {
     struct Wanted {
         access: Access,
     }
-    let mut client = site.client_for(request.headers());
+    let mut client = site.client_for(request.headers())?;
     let Wanted { access } = read(request.into_body(), MAX_SMALL_BODY_BYTES).await?;
     let reachable = Listening::all(client.home()).into_iter().find_map(|listening| listening.remote_url);
     Ok(crate::invitation(client.command(Command::OfferPairing { access }).await?, reachable.as_deref()))
 }
 
 async fn command(site: &Site, request: Request) -> Result<Response> {
-    let mut client = site.client_for(request.headers());
+    let mut client = site.client_for(request.headers())?;
     // A stranger's body is never read.
     client.get::<Device>("/api/device").await?;
     let mut request: segue_model::Request = read(request.into_body(), MAX_BODY_BYTES).await?;
@@ -105,7 +105,7 @@ async fn query(site: &Site, request: Request) -> Result<Response> {
         }
     }
     let (path, query) = (request.uri().path(), serde_urlencoded::to_string(fields).map_err(Error::usage)?);
-    let mut client = if path == "/api/openapi.json" { site.client.twin() } else { site.client_for(request.headers()) };
+    let mut client = if path == "/api/openapi.json" { site.client.twin() } else { site.client_for(request.headers())? };
     Ok(client.relay(Method::GET, &format!("{path}?{query}"), Bytes::new()).await?.map(Body::new))
 }
 

@@ -19,9 +19,12 @@ fn access(view: bool) -> Access {
     if view { Access::View } else { Access::Control }
 }
 
+fn options(args: &Listen) -> Options {
+    Options { certificate: args.cert.clone().zip(args.key.clone()), url: args.url.clone() }
+}
+
 async fn bind(client: &Client, args: Listen, usual: SocketAddr) -> Result<Listener> {
-    let options = Options { certificate: args.cert.zip(args.key), url: args.url };
-    Listener::bind(client.twin(), context::caller()?, args.listen.unwrap_or(usual), options).await
+    Listener::bind(client.twin(), context::caller()?, args.listen.unwrap_or(usual), options(&args)).await
 }
 
 /// One that is running serves as well, unless the flags ask for something of their own.
@@ -31,12 +34,15 @@ async fn find_or_bind(
     usual: SocketAddr,
     suits: fn(&Listening) -> bool,
 ) -> Result<(Listening, Option<Listener>)> {
-    let is_meant = |running: &Listening| {
-        args.listen
-            .map_or(args.url.is_none() && args.cert.is_none() && suits(running), |wanted| wanted == running.address)
-    };
-    match Listening::all(client.home()).into_iter().find(is_meant) {
-        Some(running) => Ok((running, None)),
+    let (wanted, all) = (options(&args), Listening::all(client.home()));
+    let has_flags = |running: &Listening| wanted == Options::default() || wanted == running.options;
+    let is_meant =
+        |running: &&Listening| args.listen.map_or(has_flags(running) && suits(running), |own| own == running.address);
+    let is_in_the_way = |running: &&Listening| running.address == args.listen.unwrap_or(usual);
+    match all.iter().find(is_meant).or(all.iter().find(is_in_the_way)) {
+        Some(running) if has_flags(running) => Ok((running.clone(), None)),
+        Some(running) => Err(Error::usage(format!("the listener on {} has another --url or --cert", running.address))
+            .hint("End it with Ctrl-C and run this again, or choose another address with --listen.")),
         None => bind(client, args, usual).await.map(|listener| (listener.listening.clone(), Some(listener))),
     }
 }

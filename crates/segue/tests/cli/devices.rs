@@ -68,7 +68,16 @@ fn a_device_that_may_only_view_changes_nothing_and_sees_no_settings() {
     for path in ["/api/config", "/api/devices"] {
         device.get(path).refused(403, "may only view");
     }
+    let subscribe = |endpoint| {
+        device.command(
+            json!({"type": "subscribe", "subscription": {"endpoint": endpoint, "keys": {"p256dh": "", "auth": ""}}}),
+        )
+    };
+    subscribe("https://127.0.0.1:1/.push.apple.com").refused(403, "browser's own push service");
     assert_eq!(room.asks().len(), 1);
+    assert!(!device.get("/api/agents").ok().to_string().contains("journal"));
+    room.configure("[agents.keyed]\nenv = \"KEY=secret\"");
+    device.get("/api/agents").refused(400, "only a device in control is told");
 }
 
 #[test]
@@ -175,7 +184,7 @@ fn an_upload_stays_in_its_folder_and_comes_back_inert() {
         .map(|(name, bytes)| json!({"name": name, "data": STANDARD.encode(bytes)}));
     let thread = device.prompt(json!([say("seen")]), json!({"uploads": uploads}));
     room.ok(&["wait", &thread]);
-    assert_eq!(room.sh("cd ..; find . -name '*shot.png' | cut -d/ -f2,3,5"), "home/uploads/.._.._shot.png\n");
+    assert_eq!(room.sh("cd ..; find . -name '*shot.png' | cut -d/ -f2,3,6"), "home/uploads/.._.._shot.png\n");
     let attached = &device.get(&format!("/api/items?thread={thread}")).ok()["items"][0]["attachments"];
     let [shot, page] = [0, 1].map(|at| device.get(attached[at]["path"].as_str().unwrap()));
     assert_eq!((&*shot.bytes, shot.header("content-type")), (PNG, "image/png"));
@@ -183,4 +192,48 @@ fn an_upload_stays_in_its_folder_and_comes_back_inert() {
     assert_has(page.header("content-security-policy"), "sandbox");
     let huge = json!([{"name": "huge", "data": "AAAA".repeat((4 << 20) + 1)}]);
     device.command(json!({"type": "prompt", "uploads": huge})).refused(400, "limit of 12 MiB");
+    assert_eq!(device.command(json!({"type": "prompt", "agent": "nobody", "uploads": uploads})).status, 404);
+    room.ok(&["fork", &thread, "-t", "copy"]);
+    room.ok(&["rm", "copy"]);
+    assert_eq!(room.sh("find ../home/uploads -type f").lines().count(), 2);
+    room.ok(&["rm", &thread]);
+    assert_eq!(room.sh("ls ../home/uploads"), "");
+}
+
+#[test]
+fn an_id_is_a_repeat_only_for_the_same_device_and_kind_of_command() {
+    let room = Room::new();
+    let (site, tokens) = (room.serve(&[]), ["one", "two"].map(|name| room.token(&[name])));
+    let prompt = json!({"id": "1", "type": "prompt", "content": [{"type": "text", "text": "hello"}]});
+    let [first, repeat, other] =
+        [0, 0, 1].map(|at| site.device(&tokens[at]).send("/api/commands", Some(prompt.clone())).ok());
+    assert!(first == repeat && first["thread"] != other["thread"]);
+    let code = site.device(&tokens[1]).send("/api/invitations", Some(json!({"access": "control"}))).ok();
+    site.device(&tokens[0])
+        .send("/api/commands", Some(json!({"id": "1", "type": "remove_device", "device": "two"})))
+        .ok();
+    site.device(&tokens[1]).get("/api/threads").refused(401, "revoked");
+    site.pair(code["code"].as_str().unwrap()).refused(401, "wrong, used or too old");
+}
+
+#[test]
+fn a_running_listener_is_used_only_if_it_has_the_flags_that_are_asked_for() {
+    let room = Room::new();
+    let site = room.serve(&["--url", "https://desk.example.com"]);
+    assert_has(
+        room.json(&["pair", "--url", "https://desk.example.com"])["url"].as_str().unwrap(),
+        "https://desk.example.com/#pair=",
+    );
+    room.segue(&["pair", "--url", "https://other.example.com", "--listen", site.url.trim_start_matches("http://")])
+        .fails(2, "another --url");
+}
+
+#[test]
+fn a_batchs_results_can_be_fetched() {
+    let room = Room::new();
+    room.write("project/rows.csv", "prompt\nhello\n");
+    room.ok(&["batch", "rows.csv", "-o", "results.csv"]);
+    let (site, token, jobs) = (room.serve(&[]), room.token(&["page"]), room.json(&["jobs"]));
+    let fetched = site.device(&token).get(&format!("/api/jobs/{}/results", jobs[0]["id"].as_str().unwrap()));
+    assert_eq!(String::from_utf8(fetched.bytes).unwrap(), room.read("project/results.csv"));
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::room::Room;
-use crate::script::{ask_to_run, say, tool, wait_at};
+use crate::script::{ask_to_run, call, say, tool, wait_at};
 use crate::site::Device;
 
 /// What a page holds, kept as the web app keeps it.
@@ -83,11 +83,11 @@ fn viewers_that_join_at_any_time_end_with_what_the_pages_hold() {
     let device = site.device(&token);
     let script = json!([
         wait_at(room.path("go")),
-        tool("long", json!({"title": "It spans the pages", "status": "in_progress"})),
+        tool("long", json!({"title": "It spans the pages", "kind": "execute", "status": "in_progress"})),
         busy("a", 500),
         ask_to_run("make"),
         busy("b", 500),
-        tool("long", json!({"status": "completed"})),
+        tool("long", json!({"status": "completed", "title": "It spans the pages"})),
         say("The end."),
     ]);
     let thread = device.prompt(script, json!({}));
@@ -131,4 +131,36 @@ fn a_message_longer_than_a_page_is_one_item() {
             (301, &*("word ".repeat(1500) + "a0"), &*("word ".repeat(1500) + "end"))
         );
     }
+}
+
+#[test]
+fn a_call_shows_a_late_failure_and_keeps_its_output_when_it_is_cancelled() {
+    let room = Room::new();
+    let (site, token) = (room.serve(&[]), room.token(&["page"]));
+    let device = site.device(&token);
+    let script = json!([
+        tool("late", json!({"title": "Build", "status": "completed"})),
+        tool("late", json!({"content": [{"type": "content", "content": {"type": "text", "text": "boom"}}]})),
+        tool("late", json!({"status": "failed"})),
+        call("terminal/create", json!({"command": "echo building; sleep 600"})),
+        tool("cut", json!({"title": "Again", "content": [{"type": "terminal", "terminalId": "$TERMINAL"}]})),
+        wait_at(room.path("never")),
+    ]);
+    let thread = device.prompt(script, json!({"allow": "all"}));
+    crate::room::wait_until("output", || {
+        View::stored(device, &thread).0.iter().any(|item| item["output"] == "building\n")
+    });
+    room.ok(&["cancel", &thread]);
+    let items = View::join(device, &thread)(1);
+    let calls: Vec<_> =
+        of(&items, "tool").iter().map(|call| json!([call["title"], call["status"], call["output"]])).collect();
+    assert_eq!((calls.len(), &calls[0], &calls[1][2]), (2, &json!(["Build", "failed", "boom"]), &json!("building\n")));
+}
+
+#[test]
+fn the_end_of_a_long_turn_counts_the_files_that_it_changed() {
+    let room = Room::new().in_git("true");
+    let (site, token) = (room.serve(&[]), room.token(&["page"]));
+    let thread = room.run(&[], json!([{"shell": "touch made"}, busy("a", 500)])).ends("done", 0).thread();
+    assert_eq!(View::stored(site.device(&token), &thread).0.pop().unwrap()["filesChanged"], 1);
 }
