@@ -3,7 +3,8 @@ import type { Room } from "../tests/support/room";
 import { say, waitFor } from "../tests/support/steps";
 
 const OPENINGS = 5;
-const STREAM = { bursts: 1000, chunks: 10, pauseMs: 6 };
+/** A little over 1,000 chunks a second. The scripted agent takes no shorter pause. */
+const STREAM = { bursts: 1000, chunks: 14, pauseMs: 10 };
 const PROSE =
   "## A step\n\nThe **parser** reads each `token` once, and keeps [no copy](https://example.com) of it.\n\n- One thing to check\n- And another\n\n```rust\nfn main() {\n    let total = items.iter().sum::<u64>();\n}\n```\n\n";
 
@@ -49,6 +50,8 @@ interface TraceEvent {
   pid: number;
   tid: number;
   dur?: number;
+  /** The part of `dur` in which its thread had a core. */
+  tdur?: number;
   args: { name?: string };
 }
 
@@ -78,6 +81,7 @@ export async function longestTask(browser: Browser, page: Page, room: Room) {
     ({ name, pid, tid }) => name === "RunTask" && mains.some((main) => main.pid === pid && main.tid === tid),
   );
   if (!tasks.length) throw new Error("The trace has no tasks");
-  const longest = tasks.reduce((most, { dur = 0 }) => Math.max(most, dur), 0) / 1000;
-  return `${longest.toFixed(0)} ms, at ${rate.toFixed(0)} chunks a second`;
+  const longest = (clock: "dur" | "tdur") =>
+    (tasks.reduce((most, task) => Math.max(most, task[clock] ?? 0), 0) / 1000).toFixed(0);
+  return `${longest("dur")} ms (${longest("tdur")} ms of CPU), at ${rate.toFixed(0)} chunks a second`;
 }

@@ -63,3 +63,10 @@ test("a tool call opens to its diff and its output", async ({ page, room }) => {
   await expect(page.locator(".line.removed")).toHaveText(["1−-- old", "2−select 1"]);
   await expect(page.locator(".output")).toHaveText("ok");
 });
+
+test("text after a tag stays text", async ({ page, room }) => {
+  const text = 'Use a <script> tag when a<b holds, and <code> <a/class="ask"/href="x">no deploy.';
+  await room.addAgent("ada", [say(text)]);
+  await enter(page, room, `threads/${await room.start("ada", "show")}`);
+  await expect(items(page, "message")).toHaveText(text);
+});

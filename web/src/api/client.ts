@@ -63,8 +63,12 @@ export async function post<Reply>(path: string, body: unknown) {
 }
 
 /** Its id makes a command safe to send again when the answer is lost. */
-export async function command<Type extends CommandType>(type: Type, fields: Fields<Type>) {
-  const body = { ...fields, type, id: crypto.randomUUID() };
+export async function command<Type extends CommandType>(
+  type: Type,
+  fields: Fields<Type>,
+  id: string = crypto.randomUUID(),
+) {
+  const body = { ...fields, type, id };
   const send = () => post<Schemas["Replies"][Type]>("/api/commands", body);
   for (const delay of RESEND_DELAYS_MS) {
     try {

@@ -1,4 +1,5 @@
 import { Hand } from "lucide-preact";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { command } from "../api/client";
 import type { Ask, Schemas } from "../api/types";
 import { describeRule } from "../settings/Rules";
@@ -9,10 +10,11 @@ import { Button } from "../ui/Button";
 import { openForm } from "../ui/Dialog";
 import { Output } from "../ui/Fold";
 import { Field, Options } from "../ui/Form";
-import { dotted } from "../ui/format";
+import { dotted, visible } from "../ui/format";
 import { Sentence } from "../ui/Problem";
 import { AskDetails } from "./AskDetails";
 import { AskForm } from "./AskForm";
+import { useIsReadable } from "./readable";
 
 const SCOPES = { thread: "In this thread", project: "In this project", user: "Everywhere" };
 
@@ -76,11 +78,18 @@ function answersTo(ask: Ask) {
 
 function Answers({ ask }: { ask: Ask }) {
   const answers = answersTo(ask);
-  useActions(answers);
+  const isReadable = useIsReadable(ask.id);
+  useActions(isReadable ? answers : []);
   return (
     <div class="cluster answers">
       {answers.map(({ title, key, run }) => (
-        <Button key={title} look={key === "y" ? "primary" : undefined} shortcut={key} onClick={run}>
+        <Button
+          key={title}
+          look={key === "y" ? "primary" : undefined}
+          shortcut={key}
+          disabled={!isReadable}
+          onClick={run}
+        >
           {title}
         </Button>
       ))}
@@ -89,12 +98,24 @@ function Answers({ ask }: { ask: Ask }) {
 }
 
 export function AskBody({ ask }: { ask: Ask }) {
+  const details = useRef<HTMLDivElement>(null);
+  const [hasMore, setHasMore] = useState(false);
+  const measure = (box = details.current) =>
+    setHasMore(!!box && box.scrollHeight - box.scrollTop - box.clientHeight > 4);
+  useEffect(() => {
+    const observer = new ResizeObserver(() => requestAnimationFrame(() => measure()));
+    for (const part of details.current ? [details.current, ...details.current.children] : []) observer.observe(part);
+    return () => observer.disconnect();
+  }, [ask.id]);
+  const leftOut = /\n… and (\d+) more bytes\n$/.exec(ask.patch ?? "")?.[1];
   return (
     <>
-      <div class="stack ask-details" tabIndex={0}>
+      <div class="stack ask-details" tabIndex={0} ref={details} onScroll={() => measure()}>
         <AskDetails ask={ask} />
         {canControl.value && !!ask.form && <AskForm schema={ask.form} onSubmit={(form) => answer(ask.id, { form })} />}
       </div>
+      {hasMore && <p class="warn small">There is more. Scroll to read all of it.</p>}
+      {leftOut && <p class="warn small">The diff is too long: its last {leftOut} bytes are not shown.</p>}
       {canControl.value ? <Answers ask={ask} /> : <p class="dim small">Answer this on a device that has control.</p>}
     </>
   );
@@ -110,7 +131,7 @@ export function WaitingAsk({ thread }: { thread: string }) {
       <div class="ask-title">
         <Hand class="warn" />
         <div class="grow">
-          <h2>{ask.title}</h2>
+          <h2>{visible(ask.title)}</h2>
           <p class="dim small">
             <Sentence text={dotted(ask.agent, ask.why)} />
           </p>

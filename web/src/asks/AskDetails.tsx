@@ -2,7 +2,7 @@ import type { Ask } from "../api/types";
 import { Markdown } from "../content/Markdown";
 import { Patch } from "../content/Patch";
 import { Output } from "../ui/Fold";
-import { clock } from "../ui/format";
+import { clock, visible } from "../ui/format";
 
 export function AskDetails({ ask }: { ask: Ask }) {
   const facts = {
@@ -19,8 +19,8 @@ export function AskDetails({ ask }: { ask: Ask }) {
   const Description = ask.tool ? Output : Markdown;
   return (
     <>
-      {ask.command && <pre class="output whole">{ask.command}</pre>}
-      {ask.description && <Description text={ask.description} />}
+      {ask.command && <pre class="output whole">{visible(ask.command)}</pre>}
+      {ask.description && <Description text={visible(ask.description)} />}
       {ask.patch && <Patch text={ask.patch} />}
       <dl class="facts small">
         {Object.entries(facts).map(
@@ -28,7 +28,7 @@ export function AskDetails({ ask }: { ask: Ask }) {
             value && (
               <div key={name}>
                 <dt>{name}</dt>
-                <dd class="mono">{value}</dd>
+                <dd class="mono">{visible(value)}</dd>
               </div>
             ),
         )}

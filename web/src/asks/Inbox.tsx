@@ -7,11 +7,12 @@ import { inbox, threads, unseenTurns } from "../state/lists";
 import { go } from "../state/route";
 import { canControl } from "../state/session";
 import { Button, Key } from "../ui/Button";
-import { age, baseName, dotted } from "../ui/format";
+import { age, baseName, dotted, visible } from "../ui/format";
 import { Empty, Loaded, Page } from "../ui/Page";
 import { Sentence } from "../ui/Problem";
 import { StatusIcon } from "../ui/Status";
 import { answer, AskBody } from "./AskCard";
+import { useIsReadable } from "./readable";
 
 const dismiss = ({ thread, turn }: { thread: string; turn: number }) =>
   command("seen", { thread, turns: [turn] }).then(inbox.reload);
@@ -19,7 +20,7 @@ const threadOf = (row: InboxRow) => (row.kind === "ask" ? (row.job ?? row.thread
 
 function headline(row: InboxRow, isOpen: boolean) {
   if (row.kind === "proposal") return `Remember this ${row.memory.kind}?`;
-  return (row.kind === "ask" && !isOpen && row.command) || row.title;
+  return visible((row.kind === "ask" && !isOpen && row.command) || row.title);
 }
 
 function actionsOn(row: InboxRow): Action[] {
@@ -33,7 +34,8 @@ function actionsOn(row: InboxRow): Action[] {
 
 function Opened({ row }: { row: InboxRow }) {
   const actions = actionsOn(row);
-  useActions(actions);
+  const isReadable = useIsReadable(row.id) || row.kind === "turn";
+  useActions(isReadable ? actions : []);
   if (row.kind === "ask") return <AskBody ask={row} />;
   const text = row.kind === "turn" ? row.detail : row.memory.text;
   return (
@@ -45,7 +47,7 @@ function Opened({ row }: { row: InboxRow }) {
       )}
       <div class="cluster answers">
         {actions.map(({ title, key, run }) => (
-          <Button key={key} shortcut={key} onClick={run}>
+          <Button key={key} shortcut={key} disabled={!isReadable} onClick={run}>
             {title}
           </Button>
         ))}

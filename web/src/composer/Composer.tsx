@@ -15,9 +15,12 @@ import { AttachButton, Files } from "./Files";
 import { Pickers } from "./Pickers";
 import { useHistory, useSlashCommands } from "./suggestions";
 
+/** Whoever has just begun this thread goes on typing in it. */
+let justStarted = "";
+
 export function Composer({ thread, cwd, worktree }: { thread?: Thread; cwd: string; worktree?: boolean }) {
   const field = useRef<HTMLTextAreaElement>(null);
-  const { text, files, write, attach } = useDraft(thread?.id);
+  const { text, files, write, attach, commandId, clearSent } = useDraft(thread?.id);
   const [isSending, setSending] = useState(false);
   const [error, setError] = useState<unknown>(undefined);
   const choices = useChoices(thread, cwd);
@@ -33,7 +36,8 @@ export function Composer({ thread, cwd, worktree }: { thread?: Thread; cwd: stri
     !!running && { title: "Stop the turn", key: "mod+.", run: stop },
   ]);
   useLayoutEffect(() => {
-    if (!thread && !isTouch.value) field.current?.focus();
+    if ((!thread || thread.id === justStarted) && !isTouch.value) field.current?.focus();
+    if (thread) justStarted = "";
   }, []);
 
   async function send(steer: boolean) {
@@ -43,18 +47,21 @@ export function Composer({ thread, cwd, worktree }: { thread?: Thread; cwd: stri
     try {
       const content = text.trim() ? [{ type: "text", text }] : [];
       const uploads = await Promise.all(files.map(upload));
-      const accepted = await command("prompt", {
-        ...place,
-        ...(!steer && choices.changed),
-        content,
-        uploads,
-        steer,
-        detached: true,
-      });
-      // What was typed meanwhile stays.
-      write((field.current?.value ?? text).replace(text, ""));
-      attach([]);
-      choices.noteUse();
+      const accepted = await command(
+        "prompt",
+        {
+          ...place,
+          ...(!steer && choices.changed),
+          content,
+          uploads,
+          steer,
+          detached: true,
+        },
+        commandId(),
+      );
+      clearSent();
+      if (!steer) choices.noteUse();
+      justStarted = thread ? "" : accepted.thread;
       if (!thread) go(`#/threads/${accepted.thread}`);
     } catch (failure) {
       setError(failure);

@@ -1,4 +1,4 @@
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { command, get } from "../api/client";
 import type { Prompt, Thread } from "../api/types";
 import { installedAgents } from "../state/lists";
@@ -22,6 +22,11 @@ async function defaultsIn(cwd: string) {
 /** The next prompt's settings. Only those that were changed are sent, and the daemon keeps the rest. */
 export function useChoices(thread: Thread | undefined, cwd: string) {
   const [chosen, setChosen] = useState<Chosen>({});
+  // A choice that the thread has taken is the thread's, so a later change from elsewhere is not undone.
+  useEffect(() => {
+    const pending = Object.entries(chosen).filter(([name, value]) => thread?.[name as keyof Chosen] !== value);
+    if (pending.length < Object.keys(chosen).length) setChosen(Object.fromEntries(pending));
+  }, [thread, chosen]);
   const defaults = useQuery(async () => (thread ? undefined : defaultsIn(cwd)), [cwd]).data.value;
   const installed = (id?: string | null) => installedAgents.value.find((agent) => agent.id === id);
   const id =
@@ -53,6 +58,7 @@ export function useChoices(thread: Thread | undefined, cwd: string) {
     } satisfies Chosen,
     choose: (change: Chosen) => setChosen(change.agent ? { allow: chosen.allow, ...change } : { ...chosen, ...change }),
     noteUse: () => {
+      setChosen((now) => ({ ...now, allow: undefined }));
       lastAgent.value = id;
       if (model)
         recentModels.value = { ...recentModels.value, [id]: [...new Set([model, ...recent])].slice(0, MOST_RECENT) };

@@ -3,6 +3,7 @@ import { useMemo, useState } from "preact/hooks";
 import { Button } from "../ui/Button";
 import { Fold } from "../ui/Fold";
 import { focused, Form } from "../ui/Form";
+import { visible } from "../ui/format";
 import { LineCounts } from "../ui/Status";
 import { parsePatch, type FilePatch, type Line } from "./unified";
 
@@ -20,10 +21,13 @@ function commentOn(path: string, line: Line, comment: string) {
 function Lines({ file: { path, lines }, onComment }: { file: FilePatch; onComment?: OnComment }) {
   const [limit, setLimit] = useState(LINES_A_PAGE);
   const [chosen, choose] = useState<Line | null>(null);
+  // The diff may be read anew while a comment is being written.
+  const isChosen = ({ kind, number }: Line) =>
+    !!chosen && chosen.number === number && (chosen.kind === "removed") === (kind === "removed");
   return (
     <div class="lines">
       {lines.slice(0, limit).map((line, at) => (
-        <Fragment key={at}>
+        <Fragment key={isChosen(line) ? "chosen" : at}>
           <div class={`line ${line.kind}`}>
             {onComment && line.number ? (
               <button
@@ -37,15 +41,15 @@ function Lines({ file: { path, lines }, onComment }: { file: FilePatch; onCommen
               <span class="number">{line.number}</span>
             )}
             <span class="sign">{SIGNS[line.kind]}</span>
-            <span>{line.text}</span>
+            <span>{visible(line.text.replace(/\r$/, ""))}</span>
           </div>
-          {onComment && chosen === line && (
+          {onComment && isChosen(line) && (
             <div class="comment">
               <Form
                 submit="Send to the agent"
                 onCancel={() => choose(null)}
                 onSubmit={(entries) =>
-                  onComment(commentOn(path, line, entries.text("comment"))).then(() => choose(null))
+                  onComment(commentOn(path, chosen ?? line, entries.text("comment"))).then(() => choose(null))
                 }
               >
                 <textarea
@@ -80,7 +84,7 @@ export function Patch({ text, onComment }: { text: string; onComment?: OnComment
             startsOpen={at < OPEN_FILES}
             summary={
               <>
-                <span class="grow mono">{file.path || "Changes"}</span>
+                <span class="grow mono">{visible(file.path) || "Changes"}</span>
                 <LineCounts added={count(file, "added")} removed={count(file, "removed")} />
               </>
             }

@@ -8,6 +8,8 @@ const escaped = (text: string) => text.replace(/[&<>"]/g, (mark) => `&#${mark.ch
 
 const marked = new Marked({
   breaks: true,
+  // With no tags, no text is ever taken as raw HTML.
+  tokenizer: { tag: () => undefined },
   renderer: {
     html: ({ text }) => escaped(text),
     image: ({ href, text }) => `<a href="${escaped(href)}">Image: ${escaped(text || href)}</a>`,
@@ -29,6 +31,8 @@ export function draw(tokens: Token[]) {
       Object.assign(link, { target: "_blank", rel: "noopener noreferrer" });
     else link.removeAttribute("href");
   }
+  for (const classed of fragment.querySelectorAll("[class]"))
+    if (!/^(tick|language-\S+)$/.test(classed.className)) classed.removeAttribute("class");
   for (const wide of fragment.querySelectorAll<HTMLElement>("pre, table")) wide.tabIndex = 0;
   return fragment;
 }

@@ -72,7 +72,12 @@ export function Rules() {
       <code>
         {rule.effect} {describeRule(rule)}
       </code>,
-      () => ask({ type: "remove", number }).then(query.reload),
+      async () => {
+        const now = await ask({ type: "list" });
+        const there = now && "rules" in now ? now.rules[number - 1]?.rule : undefined;
+        if (JSON.stringify(there) !== JSON.stringify(rule)) throw new Error("The rules have changed. Choose it again.");
+        await ask({ type: "remove", number }).then(query.reload);
+      },
     );
   return (
     <Section

@@ -1,21 +1,23 @@
 import { Eye } from "lucide-preact";
-import { useState } from "preact/hooks";
 import { Welcome } from "../agents/Welcome";
 import { Composer } from "../composer/Composer";
 import { agents, installedAgents } from "../state/lists";
 import { canControl } from "../state/session";
+import { stored } from "../state/stored";
 import { Empty, Loaded, Page } from "../ui/Page";
 import { project, ProjectField } from "./ProjectField";
 
+const wantsWorktree = stored("worktree", false);
+
 function Start() {
-  const [worktree, setWorktree] = useState(false);
+  const worktree = wantsWorktree.value;
   return (
     <div class="stack start">
       <h2>What shall we work on?</h2>
       <Composer cwd={project()} worktree={worktree} />
       <ProjectField />
       <label class="check">
-        <input type="checkbox" checked={worktree} onChange={() => setWorktree(!worktree)} />
+        <input type="checkbox" checked={worktree} onChange={() => (wantsWorktree.value = !worktree)} />
         Work in a worktree, apart from my checkout
       </label>
       <p class="dim">

@@ -1,11 +1,11 @@
-import { signal } from "@preact/signals";
 import { get } from "../api/client";
 import { useQuery } from "../state/query";
 import { about } from "../state/session";
+import { stored } from "../state/stored";
 import { Field, VERBATIM } from "../ui/Form";
 import { fullPath, shortPath } from "../ui/format";
 
-const chosen = signal("");
+const chosen = stored("project", "");
 
 /** Where new work starts, and whose memory and rules are shown. */
 export const project = () => chosen.value || (about.value?.cwd ?? "");

@@ -13,6 +13,10 @@ export const dotted = (...parts: unknown[]) => parts.filter(Boolean).join(" · "
 export const clock = (time: string) => new Date(time).toLocaleTimeString([], { timeStyle: "short" });
 export const bytes = (size: number) => (size < 1000 ? `${size} B` : compact(size).replace(/[KM]/, " $&B"));
 
+/** Spells out the characters that would hide or reorder text. */
+export const visible = (text: string) =>
+  text.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, (mark) => `\\u{${mark.charCodeAt(0).toString(16)}}`);
+
 export function duration(millis: number) {
   const seconds = Math.round(millis / 1000);
   if (seconds < 10) return `${(millis / 1000).toFixed(1)}s`;
