@@ -3,7 +3,7 @@ import type { Room } from "../tests/support/room";
 import { say, waitFor } from "../tests/support/steps";
 
 const OPENINGS = 5;
-/** A little over 1,000 chunks a second. The scripted agent takes no shorter pause. */
+/** A little over 1,000 chunks a second. */
 const STREAM = { bursts: 1000, chunks: 14, pauseMs: 10 };
 const PROSE =
   "## A step\n\nThe **parser** reads each `token` once, and keeps [no copy](https://example.com) of it.\n\n- One thing to check\n- And another\n\n```rust\nfn main() {\n    let total = items.iter().sum::<u64>();\n}\n```\n\n";
