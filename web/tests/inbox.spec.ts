@@ -6,6 +6,7 @@ test("the inbox is worked through, and a thread is found, by keyboard alone", as
   await room.addAgent("ada", [askToRun("make one"), "report"]);
   await room.addAgent("bob", [askToRun("make two"), "report", say(" A zeppelin.")]);
   await enter(page, room, "jobs");
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText("Jobs");
   await page.keyboard.press("i");
   const entries = page.locator(".entry");
   const first = await room.start("ada", "first");

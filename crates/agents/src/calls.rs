@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use segue_acp::Fields;
-use segue_model::{Action, Ask, OptionKind, excerpt};
+use segue_model::{Action, Ask, OptionKind, excerpt, patch_excerpt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -227,7 +227,7 @@ impl Call {
         let given = content.iter().filter_map(|item| Fields::of(item.raw("patch")?)?.get::<String>("text"));
         let patch: String = diffs.iter().map(Diff::patch).chain(given).collect();
         if !patch.is_empty() {
-            self.patch = Some(excerpt(&patch));
+            self.patch = Some(patch_excerpt(&patch));
         }
         let text = content.iter().find_map(|item| Fields::of(item.raw("content")?)?.text("text"));
         let texts = content.iter().filter_map(|item| Fields::of(item.raw("content")?)?.text("text"));
@@ -245,10 +245,10 @@ impl Call {
                 .lines()
                 .filter_map(|line| PATCH_PATH_LINES.iter().find_map(|start| line.trim().strip_prefix(start)));
             paths.for_each(|path| self.touch(path.trim()));
-            self.patch.get_or_insert_with(|| excerpt(patch));
+            self.patch.get_or_insert_with(|| patch_excerpt(patch));
         }
         if let Some(diff) = input["diff"].as_str() {
-            self.patch.get_or_insert_with(|| excerpt(diff));
+            self.patch.get_or_insert_with(|| patch_excerpt(diff));
         }
         let words = |list: &Value| {
             list.as_array()?.iter().map(|word| Some(word.as_str()?.to_owned())).collect::<Option<Vec<_>>>()

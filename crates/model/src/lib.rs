@@ -81,7 +81,16 @@ pub fn tail(text: &str, limit: usize) -> &str {
 
 /// As much of `text` as is worth showing to a person, with a word on what was left out.
 pub fn excerpt(text: &str) -> String {
-    match head(text, 32 << 10) {
+    cut(text, 32 << 10)
+}
+
+/// The same for a diff that a person may have to approve.
+pub fn patch_excerpt(patch: &str) -> String {
+    cut(patch, 512 << 10)
+}
+
+fn cut(text: &str, bytes: usize) -> String {
+    match head(text, bytes) {
         whole if whole.len() == text.len() => whole.to_owned(),
         start => format!("{start}\n… and {} more bytes\n", text.len() - start.len()),
     }

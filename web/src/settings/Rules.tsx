@@ -74,7 +74,7 @@ export function Rules() {
       </code>,
       async () => {
         const now = await ask({ type: "list" });
-        const there = now && "rules" in now ? now.rules[number - 1]?.rule : undefined;
+        const there = now && "rules" in now ? now.rules[number - 1] : undefined;
         if (JSON.stringify(there) !== JSON.stringify(rule)) throw new Error("The rules have changed. Choose it again.");
         await ask({ type: "remove", number }).then(query.reload);
       },

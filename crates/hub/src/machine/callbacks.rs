@@ -205,7 +205,7 @@ impl Machine {
 /// What a write would change, as a patch.
 fn change(FileWrite { root, path, content }: &FileWrite) -> String {
     let before = files::read(root, path, None, None).ok();
-    segue_model::excerpt(&segue_agents::unified_diff(&path.to_string_lossy(), before.as_deref(), content))
+    segue_model::patch_excerpt(&segue_agents::unified_diff(&path.to_string_lossy(), before.as_deref(), content))
 }
 
 fn yes_or_no() -> Ask {

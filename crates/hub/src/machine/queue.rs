@@ -78,8 +78,13 @@ impl Machine {
 
     pub fn waiting(&self) -> Result<Vec<QueuedPrompt>> {
         let row = |job: &Job| {
-            let text: String = self.content_of(job.turn)?.iter().map(segue_model::media::describe).collect();
-            Ok(QueuedPrompt { turn: job.turn, agent: job.settings.runner(), text: segue_model::excerpt(&text) })
+            // It is whole and without its attachments, since an edit starts from it and takes its place.
+            let mut content = self.content_of(job.turn)?;
+            if content.iter().any(|block| block["type"] == "text") {
+                content.retain(|block| block["type"] == "text");
+            }
+            let text = content.iter().map(segue_model::media::describe).collect();
+            Ok(QueuedPrompt { turn: job.turn, agent: job.settings.runner(), text })
         };
         self.state.queue.iter().map(row).collect()
     }
