@@ -10,9 +10,14 @@ const require = createRequire(import.meta.url);
 const ajv = new Ajv({ strict: false, validateFormats: false, discriminator: false });
 const schemas = {};
 for (const version of [1, 2]) {
-  schemas[version] = require(`@agentclientprotocol/sdk/schema/v${version}/schema.json`);
-  ajv.addSchema(schemas[version], `v${version}`);
+  for (const ending of ["", ".unstable"]) {
+    schemas[version + ending] = require(`@agentclientprotocol/sdk/schema/v${version}/schema${ending}.json`);
+    ajv.addSchema(schemas[version + ending], `v${version}${ending}`);
+  }
 }
+
+// Agents offer these as capabilities, though the protocol has not settled them.
+const UNSTABLE = ["session/fork"];
 
 // Only what an agent was sent is at hand, so a result is known by a field that only its kind has.
 const RESULTS = {
@@ -61,7 +66,7 @@ for (const file of readdirSync(dir)) {
   for (const line of readFileSync(join(dir, file), "utf8").split("\n").slice(0, -1)) {
     const frame = JSON.parse(line);
     if (frame.method === "initialize") version = frame.params.protocolVersion;
-    const why = problem(frame, version);
+    const why = problem(frame, UNSTABLE.includes(frame.method) ? `${version}.unstable` : version);
     if (why && failed < 20) console.log(`${file}: ${why}: ${line.slice(0, 400)}`);
     why ? failed++ : passed++;
   }

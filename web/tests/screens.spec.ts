@@ -7,6 +7,7 @@ import { button, confirm, test, visit } from "./support/test";
 async function inspect(page: Page, name: string, text: string) {
   await expect(page.getByText(text).filter({ visible: true }).first()).toBeVisible();
   await expect(page.getByLabel("Loading")).toHaveCount(0);
+  await expect(page.locator(".answers :disabled")).toHaveCount(0);
   for (const colorScheme of ["light", "dark"] as const) {
     await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
     await expect(page.locator("html")).toHaveAttribute("data-theme", colorScheme);
