@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::Fields;
 
 pub mod code {
+    pub const PARSE: i64 = -32700;
     pub const INVALID_REQUEST: i64 = -32600;
     pub const METHOD_NOT_FOUND: i64 = -32601;
     pub const INVALID_PARAMS: i64 = -32602;
@@ -118,8 +119,8 @@ impl<'a> Message<'a> {
     }
 }
 
-pub fn request(id: u64, method: &str, params: Value) -> String {
-    format!(r#"{{"jsonrpc":"2.0","id":{id},"method":{},"params":{params}}}"#, json!(method))
+pub fn request(id: impl Into<RequestId>, method: &str, params: Value) -> String {
+    format!(r#"{{"jsonrpc":"2.0","id":{},"method":{},"params":{params}}}"#, id.into(), json!(method))
 }
 
 pub fn notification(method: &str, params: Value) -> String {

@@ -67,7 +67,7 @@ pub struct TerminalSignIn {
     pub env: BTreeMap<String, String>,
 }
 
-fn offered(value: &Value) -> bool {
+pub fn offered(value: &Value) -> bool {
     !matches!(value, Value::Null | Value::Bool(false))
 }
 

@@ -24,7 +24,7 @@ async fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     let Accepted { thread, after, .. } = client.command(Command::Prompt(prompt.into())).await?;
 
     // This goes on with no gap and no repeat, even if the daemon is killed.
-    let mut events = client.twin().events(EventQuery { streams: thread, after, follow: true });
+    let mut events = client.twin().events(EventQuery::of(thread, after, true));
     while let Some(lines) = events.next().await? {
         for record in serde_json::Deserializer::from_slice(&lines).into_iter::<Record>() {
             match record?.event {

@@ -44,6 +44,9 @@ impl Client {
     }
 
     async fn await_exit(&mut self) -> Result<()> {
+        if self.host.is_some() {
+            return Ok(());
+        }
         let _alone = self.lock(&self.home.start_lock())?;
         if !self.connect().await? {
             self.lock(&self.home.daemon_lock())?;
@@ -54,6 +57,10 @@ impl Client {
     /// Replaces the daemon with one from this client's binary. Its agents go on.
     pub async fn restart(&mut self) -> Result<()> {
         self.connect().await?;
+        if self.host.is_some() {
+            // Its listener starts the next.
+            return self.command(Command::ExitDaemon).await;
+        }
         let _alone = self.lock(&self.home.start_lock())?;
         self.replace().await
     }

@@ -12,9 +12,7 @@ use crate::{Call, Client, Failure};
 pub struct Events {
     client: Client,
     query: EventQuery,
-    body: Option<Incoming>,
-    /// The start of a line whose end has not come.
-    partial: BytesMut,
+    lines: Option<Lines>,
     on_reconnect: Option<Command>,
     reconnecting: bool,
     failure: Option<Error>,
@@ -22,15 +20,7 @@ pub struct Events {
 
 impl Client {
     pub fn events(self, query: EventQuery) -> Events {
-        Events {
-            client: self,
-            query,
-            body: None,
-            partial: BytesMut::new(),
-            on_reconnect: None,
-            reconnecting: false,
-            failure: None,
-        }
+        Events { client: self, query, lines: None, on_reconnect: None, reconnecting: false, failure: None }
     }
 }
 
@@ -46,30 +36,57 @@ impl Events {
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
         self.failure.take().map_or(Ok(()), Err)?;
         loop {
-            let Some(body) = &mut self.body else {
+            let Some(lines) = &mut self.lines else {
                 self.open().await?;
                 continue;
             };
-            match body.frame().await {
-                Some(Ok(frame)) => {
-                    if let Some(lines) = frame.into_data().ok().and_then(|data| self.whole_lines(data)) {
-                        return self.advance(lines).map(Some);
-                    }
-                }
+            match lines.next().await {
+                Some(Ok(lines)) => return self.advance(lines).map(Some),
                 None if !self.query.follow => return Ok(None),
-                _ => (self.body, self.reconnecting) = (None, true),
+                _ => (self.lines, self.reconnecting) = (None, true),
             }
         }
     }
 
     async fn open(&mut self) -> Result<()> {
-        self.partial.clear();
         if let Some(command) = self.on_reconnect.clone().filter(|_| self.reconnecting) {
             self.client.command::<()>(command).await?;
         }
-        let response = self.client.persist(&Call::get("/api/events", &self.query)?, Instant::now()).await?;
-        self.body = Some(response.into_body());
+        self.lines = Some(self.client.lines("/api/events", &self.query).await?);
         Ok(())
+    }
+
+    /// Moves the cursor past `lines`. An error is always the last line of a stream, and is told after what precedes it.
+    fn advance(&mut self, mut lines: Bytes) -> Result<Bytes> {
+        let start = memchr::memrchr(b'\n', &lines[..lines.len() - 1]).map_or(0, |at| at + 1);
+        match Header::peek(&lines[start..]) {
+            Some(header) => self.query.after = header.seq,
+            None => self.failure = Some(serde_json::from_slice::<Failure>(&lines.split_off(start))?.error),
+        }
+        Ok(lines)
+    }
+}
+
+/// A reply that goes on, for as long as one daemon lives.
+pub struct Lines {
+    body: Incoming,
+    /// The start of a line whose end has not come.
+    partial: BytesMut,
+}
+
+impl Lines {
+    /// One or more whole lines. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Option<Result<Bytes>> {
+        loop {
+            match self.body.frame().await? {
+                Ok(frame) => {
+                    if let Some(lines) = frame.into_data().ok().and_then(|data| self.whole_lines(data)) {
+                        return Some(Ok(lines));
+                    }
+                }
+                Err(error) => return Some(Err(crate::lost(error))),
+            }
+        }
     }
 
     fn whole_lines(&mut self, mut data: Bytes) -> Option<Bytes> {
@@ -85,32 +102,32 @@ impl Events {
         lines.extend_from_slice(&data);
         Some(lines.freeze())
     }
-
-    /// Moves the cursor past `lines`. An error is always the last line of a stream, and is told after what precedes it.
-    fn advance(&mut self, mut lines: Bytes) -> Result<Bytes> {
-        let start = memchr::memrchr(b'\n', &lines[..lines.len() - 1]).map_or(0, |at| at + 1);
-        match Header::peek(&lines[start..]) {
-            Some(header) => self.query.after = header.seq,
-            None => self.failure = Some(serde_json::from_slice::<Failure>(&lines.split_off(start))?.error),
-        }
-        Ok(lines)
-    }
 }
 
-/// Word that the threads, the inbox or the settings may have changed, for as long as one daemon lives.
-pub struct Changes(Incoming);
+/// Word that the threads, the inbox or the settings may have changed.
+pub struct Changes(Lines);
 
 impl Client {
+    async fn lines(&mut self, path: &str, query: impl serde::Serialize) -> Result<Lines> {
+        let body = self.persist(&Call::get(path, query)?, Instant::now()).await?.into_body();
+        Ok(Lines { body, partial: BytesMut::new() })
+    }
+
     pub async fn changes(&mut self) -> Result<Changes> {
-        Ok(Changes(self.persist(&Call::get("/api/live", ())?, Instant::now()).await?.into_body()))
+        self.lines("/api/live", ()).await.map(Changes)
+    }
+
+    /// Each line is a [`segue_model::FileRequest`]. The offer stands until they are dropped.
+    pub async fn offer_files(mut self, offer: &segue_model::FileOffer) -> Result<Lines> {
+        self.lines("/api/editor", offer).await
     }
 }
 
 impl Changes {
     /// Waits for a change, the first time for none. False once the daemon has gone.
     pub async fn next(&mut self) -> bool {
-        while let Some(Ok(frame)) = self.0.frame().await {
-            if frame.data_ref().is_some_and(|data| memchr::memmem::find(data, br#""changed""#).is_some()) {
+        while let Some(Ok(lines)) = self.0.next().await {
+            if memchr::memmem::find(&lines, br#""changed""#).is_some() {
                 return true;
             }
         }

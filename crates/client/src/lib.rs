@@ -2,13 +2,17 @@
 
 mod daemon;
 mod events;
+mod files;
+mod host;
 pub mod surroundings;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-pub use events::{Changes, Events};
+pub use events::{Changes, Events, Lines};
+pub use host::{Host, fingerprint_of};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
@@ -19,6 +23,7 @@ use segue_model::{
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncWrite};
 
 /// How long a call goes on trying while daemons come and go.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -37,8 +42,12 @@ pub struct Client {
     session: Option<PathBuf>,
     /// The token of the device that it speaks for.
     device: Option<String>,
-    connection: Option<SendRequest<Full<Bytes>>>,
+    /// It speaks to another machine, and not to the daemon of its home.
+    host: Option<Arc<host::Link>>,
+    connection: Option<Connection>,
 }
+
+type Connection = SendRequest<Full<Bytes>>;
 
 #[derive(Deserialize)]
 struct Failure {
@@ -55,21 +64,27 @@ struct Call {
 }
 
 impl Call {
+    fn of(method: Method, path: impl Into<String>, body: Bytes) -> Self {
+        Self { method, path: path.into(), body, insist: true }
+    }
+
     fn get(path: &str, query: impl Serialize) -> Result<Self> {
         let query = serde_urlencoded::to_string(query).map_err(Error::usage)?;
-        Ok(Self { method: Method::GET, path: format!("{path}?{query}"), body: Bytes::new(), insist: true })
+        Ok(Self::of(Method::GET, format!("{path}?{query}"), Bytes::new()))
+    }
+
+    fn post(path: &str, body: &impl Serialize) -> Result<Self> {
+        Ok(Self::of(Method::POST, path, serde_json::to_vec(body).map_err(Error::usage)?.into()))
     }
 
     fn command(command: Command) -> Result<Self> {
-        let request = Request { id: format!("{:032x}", fastrand::u128(..)), command };
-        let body = serde_json::to_vec(&request).map_err(Error::usage)?.into();
-        Ok(Self { method: Method::POST, path: "/api/commands".into(), body, insist: true })
+        Self::post("/api/commands", &Request { id: format!("{:032x}", fastrand::u128(..)), command })
     }
 }
 
 impl Client {
     pub fn new(home: Home, binary: Binary) -> Self {
-        Self { home, binary, session: None, device: None, connection: None }
+        Self { home, binary, session: None, device: None, host: None, connection: None }
     }
 
     pub fn through(self, session: Option<PathBuf>) -> Self {
@@ -80,10 +95,43 @@ impl Client {
         Self { device: Some(token), ..self }
     }
 
+    /// The certificates in that file, if one is named, are trusted in place of the public authorities.
+    pub fn of_host(self, host: Host, certificates: Option<&str>) -> Result<Self> {
+        Ok(Self { host: Some(host::Link::new(host, certificates)?.into()), connection: None, ..self })
+    }
+
+    pub fn host(&self) -> Option<&Host> {
+        self.host.as_ref().map(|link| &link.host)
+    }
+
+    /// What a host's listener says of itself and of this device. It fails soon if there is none.
+    pub async fn about(&mut self) -> Result<segue_model::About> {
+        self.greet(&Call::get("/api/about", ())?).await
+    }
+
+    pub async fn pair(&mut self, pairing: &segue_model::Pairing) -> Result<segue_model::Credential> {
+        self.greet(&Call::post("/api/pair", pairing)?).await
+    }
+
+    async fn greet<T: DeserializeOwned>(&mut self, call: &Call) -> Result<T> {
+        let link = self.host.clone().ok_or_else(|| Error::usage("only a listener answers that"))?;
+        self.connect().await?;
+        let answer = tokio::time::timeout(host::GREETING, async { read_json(self.send(call).await?).await }).await;
+        match answer.map_err(|_| link.unreachable("it does not answer"))? {
+            Err(error)
+                if error.hint.is_none() && matches!(error.kind, ErrorKind::Internal | ErrorKind::Unavailable) =>
+            {
+                Err(link.unreachable(format!("it does not answer as Segue does ({error})")))
+            }
+            answer => answer.inspect(|_| link.note_answer()),
+        }
+    }
+
     /// Another client of the same daemon.
     pub fn twin(&self) -> Self {
         Self {
             device: self.device.clone(),
+            host: self.host.clone(),
             ..Self::new(self.home.clone(), self.binary.clone()).through(self.session.clone())
         }
     }
@@ -97,6 +145,11 @@ impl Client {
         self.json(&Call::command(command)?).await
     }
 
+    /// The same under an id of the caller's, so that a repeat from anywhere is known as one.
+    pub async fn request<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
+        self.json(&Call::post("/api/commands", request)?).await
+    }
+
     /// A query that takes no parameters.
     pub async fn get<T: DeserializeOwned>(&mut self, path: &str) -> Result<T> {
         self.json(&Call::get(path, ())?).await
@@ -104,7 +157,7 @@ impl Client {
 
     /// Another's request, whose reply is handed on as it comes.
     pub async fn relay(&mut self, method: Method, path: &str, body: Bytes) -> Result<Response<Incoming>> {
-        self.persist(&Call { method, path: path.into(), body, insist: true }, Instant::now()).await
+        self.persist(&Call::of(method, path, body), Instant::now()).await
     }
 
     pub async fn threads(&mut self, query: &ThreadQuery) -> Result<Vec<ThreadInfo>> {
@@ -182,10 +235,12 @@ impl Client {
     /// Makes a call, and whatever it takes to have a daemon that answers it.
     async fn persist(&mut self, call: &Call, mut began: Instant) -> Result<Response<Incoming>> {
         loop {
-            if self.connection.is_none() && !self.connect().await? && self.session.is_none() {
+            let connected = if self.connection.is_some() { Ok(true) } else { self.connect().await };
+            if connected == Ok(false) && self.session.is_none() {
                 self.start().await?;
             }
-            let (sent, result) = (Instant::now(), self.send(call).await);
+            let sent = Instant::now();
+            let result = if let Err(error) = connected { Err(error) } else { self.send(call).await };
             // A daemon that held the call for this long, as for a person's answer, was not going away.
             if sent.elapsed() > PATIENCE / 3 {
                 began = Instant::now();
@@ -206,8 +261,9 @@ impl Client {
 
     /// Makes a call once, on the connection that there is.
     async fn send(&mut self, call: &Call) -> Result<Response<Incoming>> {
-        let mut request = hyper::Request::builder().method(call.method.clone()).uri(&call.path).header("host", "segue");
-        if call.insist && self.session.is_none() {
+        let mut request = hyper::Request::builder().method(call.method.clone()).uri(&call.path);
+        request = if let Some(link) = &self.host { link.address(request) } else { request.header("host", "segue") };
+        if call.insist && self.session.is_none() && self.host.is_none() {
             request = request.header(Build::HEADER, self.binary.build.to_string());
         }
         if let Some(token) = &self.device {
@@ -218,7 +274,17 @@ impl Client {
         connection.ready().await.map_err(lost)?;
         let response = connection.send_request(request).await.map_err(lost)?;
         if !response.status().is_success() {
-            return Err(read_json::<Failure>(response).await?.error);
+            let status = response.status();
+            return Err(match (read_json::<Failure>(response).await, &self.host) {
+                (Ok(Failure { error }), Some(link)) if error.kind == ErrorKind::Unauthorized => Error {
+                    message: format!("{} refuses this machine: {error}", link.host.name),
+                    ..error.hint("Run `segue pair` there, and then here the command that it prints.")
+                },
+                (Ok(Failure { error }), _) => error,
+                // A proxy speaks for a listener that has gone.
+                (Err(_), Some(link)) => link.unreachable(format!("the answer is {status}")),
+                (Err(error), None) => error,
+            });
         }
         self.connection = Some(connection);
         Ok(response)
@@ -227,6 +293,10 @@ impl Client {
     /// Tells whether a daemon is listening.
     async fn connect(&mut self) -> Result<bool> {
         use std::io::ErrorKind::{ConnectionRefused, ConnectionReset, InvalidInput, NotFound, WouldBlock};
+        if let Some(link) = &self.host {
+            self.connection = Some(link.connect().await?);
+            return Ok(true);
+        }
         let path = self.session.clone().unwrap_or_else(|| self.home.socket());
         let socket = match tokio::net::UnixStream::connect(&path).await {
             Ok(socket) => socket,
@@ -243,11 +313,16 @@ impl Client {
             }
             Err(error) => return Err(Error::file("reach the daemon at", &path, error)),
         };
-        let (sender, connection) = http1::handshake(hyper_util::rt::TokioIo::new(socket)).await.map_err(lost)?;
-        tokio::spawn(connection);
-        self.connection = Some(sender);
+        self.connection = Some(handshake(socket).await.map_err(lost)?);
         Ok(true)
     }
+}
+
+async fn handshake(socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> std::io::Result<Connection> {
+    let (sender, connection) =
+        http1::handshake(hyper_util::rt::TokioIo::new(socket)).await.map_err(std::io::Error::other)?;
+    tokio::spawn(connection);
+    Ok(sender)
 }
 
 async fn read_json<T: DeserializeOwned>(response: Response<Incoming>) -> Result<T> {

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 pub use edit::{add_agent, add_rules, remove_agent, remove_rule, set};
 pub use foreign::{ForeignServer, foreign_servers};
 pub use listing::settings;
-pub use mcp::{McpServer, read_mcp_config};
+pub use mcp::{McpServer, brought_servers, read_mcp_config};
 pub use roles::role;
 use segue_acp::Version;
 use segue_acp::v1::Offer;
@@ -120,6 +120,8 @@ pub struct Limits {
     pub silence_notice: Span,
     /// How long a turn waits for each of its two snapshots. With zero, it takes none.
     pub snapshot_timeout: Span,
+    /// How long a job waits for its NATS server to come back, or for a worker that has its agent.
+    pub worker_wait: Span,
     /// How much memory goes with one prompt.
     pub memory_bytes: usize,
     pub daily_budget: Budget,
@@ -136,6 +138,7 @@ impl Default for Limits {
             startup_timeout: Span(120_000),
             silence_notice: Span(60_000),
             snapshot_timeout: Span(15_000),
+            worker_wait: Span(60_000),
             memory_bytes: 8 << 10,
             daily_budget: Budget::None,
             delegation_depth: 2,

@@ -24,6 +24,9 @@ pub struct McpServer {
     pub gateway: Option<bool>,
     /// For each call through the gateway, its start included.
     pub call_timeout: Option<crate::Span>,
+    /// It came from a program, so `${…}` in it is no variable.
+    #[serde(skip)]
+    pub literal: bool,
 }
 
 #[derive(Deserialize)]
@@ -42,6 +45,24 @@ pub fn read_mcp_config(path: &Path) -> Result<BTreeMap<String, McpServer>> {
     Ok(file.servers)
 }
 
+/// The servers that a caller has brought in its environment, as an editor does.
+pub fn brought_servers(env: &Environment) -> Result<BTreeMap<String, McpServer>> {
+    let wrong = |error| Error::usage(format!("an MCP server is malformed: {error}"));
+    let listed: Vec<serde_json::Map<String, Value>> =
+        serde_json::from_str(env.get(Environment::MCP_SERVERS).unwrap_or("[]")).map_err(wrong)?;
+    let read = |mut fields: serde_json::Map<String, Value>| {
+        for pairs in
+            fields.iter_mut().filter(|(key, _)| matches!(key.as_str(), "env" | "headers")).map(|(_, pairs)| pairs)
+        {
+            let pair = |pair: &Value| Some((pair["name"].as_str()?.to_owned(), pair["value"].clone()));
+            *pairs = pairs.as_array().into_iter().flatten().filter_map(pair).collect();
+        }
+        let name = String::deserialize(fields.remove("name").unwrap_or_default())?;
+        Ok((name, McpServer { literal: true, ..McpServer::deserialize(Value::Object(fields))? }))
+    };
+    listed.into_iter().filter(|fields| !fields.contains_key("own")).map(read).collect::<Result<_, _>>().map_err(wrong)
+}
+
 impl McpServer {
     /// The server as ACP describes it, with the caller's variables filled in. Its `type` is always given, and
     /// `secrets` lists the values to mask.
@@ -49,6 +70,9 @@ impl McpServer {
         let wrong = |problem: String| Error::usage(format!("the MCP server `{name}` {problem}"));
         let secrets = std::cell::RefCell::new(vec![]);
         let fill = |text: &String| {
+            if self.literal {
+                return Ok(text.clone());
+            }
             expand(text, env, &mut secrets.borrow_mut())
                 .map_err(|variable| wrong(format!("needs the variable {variable}, which is not set")))
         };

@@ -51,6 +51,16 @@ pub enum Task {
     Answer(String, Answer, String),
     Forget(Box<segue_model::Rule>),
     Consult(Box<segue_model::Ask>),
+    /// An editor's answer to the request with this id.
+    Served(u64, segue_model::Served),
+    Freeze {
+        host: String,
+        home: String,
+    },
+    Conclude {
+        transfer: String,
+        there: Option<String>,
+    },
     Environment,
     /// Replies with what the running turn's caller gave it: the environment, and what becomes of asks.
     Caller,
@@ -167,6 +177,7 @@ impl Actor {
             self.commit()?;
             self.hand_over();
             self.attend_to_snapshot();
+            self.machine.refer_files();
             if self.links.reconcile(&mut self.machine).await? || self.machine.write_files() {
                 continue;
             }
@@ -231,13 +242,7 @@ impl Actor {
 
     async fn undo(&mut self, undo: Undo) -> Result<(String, bool)> {
         let machine = &mut self.machine;
-        if machine.state.has_work()
-            || self.hub.existing(&machine.thread.id)?.running.is_some()
-            || (machine.state.agent.is_some() && !machine.is_idle())
-        {
-            let error = Error::usage(format!("thread {} is still working", machine.thread.id));
-            return Err(error.hint("Wait for it with `segue wait`, or stop it with `segue cancel`."));
-        }
+        machine.check_at_rest()?;
         let (hub, thread) = (self.hub.clone(), machine.thread_now());
         let (undid, event) = blocking(move || hub.undo(&thread, &undo)).await?;
         machine.now = now();
@@ -284,6 +289,9 @@ impl Actor {
         if let Some(result) = self.hub.store.reply(&id)? {
             return Ok(result);
         }
+        if matches!(task, Task::Prompt(_) | Task::Warm(_) | Task::Undo(_)) {
+            self.machine.check_here()?;
+        }
         let result = match task {
             _ if self.machine.halted => return Err(unavailable()),
             _ if self.removal.is_some() => {
@@ -312,6 +320,14 @@ impl Actor {
                 NOTHING.into()
             }
             Task::Consult(ask) => serde_json::to_string(&self.machine.consult(*ask)?)?,
+            Task::Served(request, served) => {
+                self.machine.served(request, served);
+                return Ok(NOTHING.into());
+            }
+            Task::Freeze { host, home } => serde_json::to_string(&self.machine.freeze(host, home)?)?,
+            Task::Conclude { transfer, there } => {
+                self.machine.conclude_move(&transfer, there).map(|()| NOTHING.to_owned())?
+            }
             Task::Environment => return Ok(serde_json::to_string(self.machine.environment()?)?),
             Task::Caller => return Ok(serde_json::to_string(&self.machine.caller()?)?),
             Task::Wire => return Ok(serde_json::to_string(&self.machine.traffic())?),

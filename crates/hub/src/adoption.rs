@@ -149,7 +149,7 @@ impl Hub {
             let OwnSession { agent, session, cwd, title, .. } = own;
             let origin = Origin::Session { agent: agent.clone() };
             let session = Some(Event::SessionOpened { agent, session, cwd, how: Opening::Adopted });
-            hub.plant(&command, history, Seed { name, title: Some(title), origin, settings, session })
+            hub.plant(&command, history, Seed { id: None, name, title: Some(title), origin, settings, more: session })
         })
         .await
     }

@@ -6,6 +6,7 @@ mod export;
 mod import;
 mod masking;
 
+pub use import::read;
 use segue_model::Caveats;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -19,7 +20,7 @@ const MAX_LINE_BYTES: u64 = 128 << 20;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Heading {
+pub struct Heading {
     segue_bundle: u32,
     #[serde(default)]
     title: String,

@@ -57,7 +57,8 @@ impl Hub {
                 )?;
             }
             let origin = Origin::Fork { thread: source.id, turn };
-            let seed = Seed { name, title: Some(source.title), origin, settings: source.settings, session };
+            let seed =
+                Seed { id: None, name, title: Some(source.title), origin, settings: source.settings, more: session };
             let id = hub.plant(&command, history, seed)?;
             hub.keep_snapshots(&id, &env).map(|()| id)
         })

@@ -1,4 +1,4 @@
-//! A job's own asks, which no agent is behind.
+//! Asks that no agent here is behind: a job's own, and those that its workers pass on.
 
 use segue_model::{Action, Actor, Answer, Ask, Environment, Event, OpenAsk, Result, Settings};
 use serde_json::Value;

@@ -14,7 +14,7 @@ use serde_json::{Map, Value};
 
 use crate::{Hub, lock, now};
 
-const UPDATES: [&str; 12] = [
+pub const UPDATES: [&str; 12] = [
     "agent_message",
     "agent_message_chunk",
     "agent_thought",
@@ -49,12 +49,21 @@ type Spooled = (Millis, Actor, Option<u32>, bool, String);
 
 /// What a new thread gets besides its history.
 pub struct Seed {
+    /// One that is free. Without it, the thread gets a new one.
+    pub id: Option<String>,
     pub name: Option<String>,
     pub title: Option<String>,
     pub origin: Origin,
     pub settings: Settings,
-    /// A `session_opened`, if an agent has the whole history already.
-    pub session: Option<Event>,
+    /// A last event, such as a `session_opened` if an agent has the whole history already.
+    pub more: Option<Event>,
+}
+
+/// One of the [`UPDATES`] from another log, as a draft has it.
+pub fn update_of(kind: &str, mut fields: Map<String, Value>) -> String {
+    fields.retain(|name, _| name == "subagent" || !Header::FIELDS.contains(&name.as_str()));
+    let rest = Value::Object(fields).to_string();
+    format!(r#"{{"type":"{kind}"{}{}"#, if rest == "{}" { "" } else { "," }, &rest[1..])
 }
 
 fn spooling(error: impl std::fmt::Display) -> Error {
@@ -74,7 +83,7 @@ impl History {
 
     /// Takes a line of a log, which anyone may have written.
     pub fn add_line(&mut self, line: &[u8]) -> Result<()> {
-        let mut fields: Map<String, Value> = match serde_json::from_slice(line) {
+        let fields: Map<String, Value> = match serde_json::from_slice(line) {
             Ok(fields) => fields,
             // An agent's update may be malformed, and then nothing shows it.
             Err(_) if Header::peek(line).is_some_and(|header| UPDATES.contains(&header.kind)) => return Ok(()),
@@ -86,10 +95,7 @@ impl History {
         if UPDATES.contains(&kind.as_str()) {
             let turn =
                 fields.get("turn").and_then(|turn| u32::deserialize(turn).ok()).filter(|turn| *turn <= self.turns);
-            fields.retain(|name, _| name == "subagent" || !Header::FIELDS.contains(&name.as_str()));
-            let rest = Value::Object(fields).to_string();
-            let json = format!(r#"{{"type":"{kind}"{}{}"#, if rest == "{}" { "" } else { "," }, &rest[1..]);
-            return self.write(&(self.time, Actor::Agent, turn, false, json));
+            return self.write(&(self.time, Actor::Agent, turn, false, update_of(&kind, fields)));
         }
         match Record::deserialize(Value::Object(fields)) {
             Ok(record) => self.add(record.actor, record.turn, record.event),
@@ -164,14 +170,14 @@ impl Hub {
         history.close()?;
         let mut spool = history.spool.into_inner().map_err(spooling)?;
         spool.rewind().map_err(spooling)?;
-        let Seed { name, title, origin, settings, session } = seed;
+        let Seed { id, name, title, origin, settings, more } = seed;
         let project = segue_repo::locate(&settings.cwd).project;
         let _alone = lock(&self.naming);
         if let Some(id) = self.planted(command)? {
             return Ok(id);
         }
         self.check_free(name.as_deref(), &project)?;
-        if let Some(Event::SessionOpened { agent, session, .. }) = &session {
+        if let Some(Event::SessionOpened { agent, session, .. }) = &more {
             self.check_unowned(agent, session)?;
         }
         let own = |events: Vec<Event>| {
@@ -185,8 +191,8 @@ impl Hub {
         });
         let title = title.map(|title| segue_model::title_of(&title)).filter(|title| !title.is_empty());
         let first = own(vec![Event::ThreadCreated { name, project, settings: settings.clone(), job: None }]);
-        let last = [Some(Event::Inherited { origin, settings }), title.map(|title| Event::Titled { title }), session];
-        let id = self.new_thread_id()?;
+        let last = [Some(Event::Inherited { origin, settings }), title.map(|title| Event::Titled { title }), more];
+        let id = id.map_or_else(|| self.new_thread_id(), Ok)?;
         let events = first.chain(inherited).chain(own(last.into_iter().flatten().collect()));
         self.store.seed(&id, events, (&format!("{command}\nthread"), &id))?;
         Ok(id)

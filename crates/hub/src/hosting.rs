@@ -57,6 +57,10 @@ impl Hub {
         Ok(self.submission(prompt, None, None)?.1.settings)
     }
 
+    pub fn limits_at(&self, cwd: &std::path::Path) -> Result<segue_config::Limits> {
+        Ok(self.config_at(cwd)?.limits)
+    }
+
     /// Completes when the daemon has begun to end its agents.
     pub async fn halted(&self) {
         let _ = self.halting.subscribe().wait_for(|halting| *halting).await;

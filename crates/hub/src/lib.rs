@@ -4,11 +4,13 @@ mod actor;
 mod adoption;
 mod agents;
 mod announcing;
+mod away;
 mod briefs;
 mod bundles;
 mod chores;
 mod delegation;
 mod devices;
+mod editors;
 mod edits;
 mod files;
 mod forks;
@@ -18,6 +20,7 @@ mod hosting;
 mod links;
 mod machine;
 mod memories;
+mod moving;
 mod names;
 mod peers;
 mod policies;
@@ -42,6 +45,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use actor::Task;
+pub use away::CANCELLED_AWAY;
+pub use editors::Editor;
 pub use hosting::Anchor;
 pub use peers::Peer;
 pub use queries::project_of;
@@ -73,6 +78,9 @@ pub struct Hub {
     leaving: watch::Sender<bool>,
     chores: chores::Chores,
     offers: devices::Offers,
+    editors: editors::Editors,
+    /// Held during each step of a thread's arrival from another machine.
+    arriving: Mutex<()>,
     /// Each piece of work outside a thread holds a receiver of this.
     errands: watch::Sender<()>,
     /// The agents whose models this daemon has set out to refresh.
@@ -101,6 +109,8 @@ impl Hub {
             library,
             spending,
             offers: Default::default(),
+            editors: Default::default(),
+            arriving: Mutex::default(),
         });
         let threads = hub.store.checkpointed()?;
         links::end_strays(&hub, &threads)?;
@@ -144,6 +154,18 @@ impl Hub {
                 let peer = peer.clone();
                 return self.aside(move |hub| hub.passage(&cwd, thread.as_deref(), turn, offset, &peer)).await;
             }
+            Command::Prompt(prompt) | Command::Warm(prompt) | Command::Open(prompt)
+                if prompt.nats.is_some() && prompt.inner.assignment.is_none() =>
+            {
+                return Err(Error::usage("only a job's tasks can go to workers"));
+            }
+            Command::Open(prompt) => return Ok(serde_json::to_string(&self.open_thread(&id, *prompt, peer)?)?),
+            Command::FileServed { request, served } => {
+                self.file_served(request, served);
+                return Ok(NOTHING.into());
+            }
+            Command::Depart { thread, step, env } => return self.depart(id, &thread, step, env).await,
+            Command::Arrive { step, caller } => return self.arrive(step, caller).await,
             Command::Prompt(mut prompt) if prompt.worktree => {
                 let (hub, command, caller, _errand) = (self.clone(), id.clone(), peer.clone(), self.errand());
                 let (made, prompt) =
@@ -156,6 +178,9 @@ impl Hub {
             }
             Command::Wake { thread, env, .. } => (thread, Task::Wake(env)),
             Command::Cancel { thread, turn } => {
+                if let Some(reply) = self.cancel_away(&thread, turn)? {
+                    return Ok(reply);
+                }
                 turn.is_none().then(|| self.end_children(&thread));
                 (thread, Task::Cancel(turn))
             }
@@ -178,6 +203,7 @@ impl Hub {
             Command::Seen { thread, turns } => return self.mark_seen(&thread, turns, peer),
             Command::Policy { under, question } => return self.question_policy(id, *under, question).await,
             Command::Close { thread } => {
+                self.cancel_away(&thread, None)?;
                 self.end_children(&thread);
                 (thread, Task::Close)
             }
@@ -224,7 +250,7 @@ impl Hub {
                     return self.answer_proposal(&id, &ask, &answer, by);
                 }
                 let open = self.ask(&ask)?;
-                if open.job.as_ref() == Some(&open.thread) {
+                if open.job.as_ref() == Some(&open.thread) || self.existing(&open.thread)?.away().is_some() {
                     return self.answer_gate(&id, &open, &answer, by);
                 }
                 (open.thread, Task::Answer(ask, answer, by))
@@ -259,7 +285,18 @@ impl Hub {
         if machine::is_spare(&thread) && !matches!(task, Task::Warm(_)) {
             self.existing(&thread)?;
         }
-        self.tell(&thread, id, task).await
+        match task {
+            Task::Prompt(submission) if submission.settings.on_worker => self.begin_away(&id, &thread, *submission),
+            task => self.tell(&thread, id, task).await,
+        }
+    }
+
+    /// Cancels the work of threads whose follower has gone, unless it is the daemon that is going.
+    pub fn cut_tether(self: &Arc<Self>, threads: Vec<String>) {
+        for thread in threads.into_iter().filter(|_| !*self.leaving.borrow()) {
+            let hub = self.clone();
+            tokio::spawn(async move { hub.tell(&thread, random_id(20), Task::Cancel(None)).await });
+        }
     }
 
     /// Does slow work off the daemon's own thread, and returns its result as JSON.

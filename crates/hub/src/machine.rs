@@ -5,6 +5,7 @@ mod agent;
 mod asks;
 mod callbacks;
 mod consulting;
+mod freezing;
 mod handoff;
 mod inbox;
 mod judging;
@@ -12,6 +13,7 @@ mod lending;
 mod metering;
 mod placing;
 mod queue;
+mod referrals;
 mod reminding;
 mod scripts;
 mod sending;
@@ -139,11 +141,8 @@ impl Machine {
     /// Closes all that was open under a state that this version cannot read, as after a downgrade or a panic.
     fn write_off(&mut self) -> Result<()> {
         let store = &self.hub.store;
-        for open in store.asks()?.into_iter().filter(|open| open.thread == self.thread.id) {
-            self.drafts.push(
-                segue_model::Actor::Segue,
-                Event::AskClosed { id: open.ask.id, option: None, by: None, said: None },
-            );
+        for withdrawal in self.hub.withdrawals(&self.thread.id)? {
+            self.drafts.push(segue_model::Actor::Segue, withdrawal);
         }
         for turn in 1..=self.thread.turns {
             if store.turn(&self.thread.id, turn)?.is_some_and(|turn| turn.last.is_none()) {

@@ -60,6 +60,11 @@ impl Peer {
         }
     }
 
+    /// Refuses all but the user, and a device that is in control.
+    pub fn may_act_for_user(&self) -> Result<()> {
+        if matches!(self, Self::User { .. }) { self.may_control() } else { Err(refused("act for the user")) }
+    }
+
     /// Refuses a query about anything but `thread`, or about no thread, from a sandbox.
     pub fn may_read(&self, thread: Option<&str>) -> Result<()> {
         match self {
@@ -86,7 +91,11 @@ impl Peer {
             ) => "manage devices",
             (_, Command::Answer { .. }) => "answer an ask",
             (_, Command::Trust { .. }) => "grant trust",
-            (_, Command::Prompt(prompt) | Command::Warm(prompt)) if prompt.trust => "grant trust",
+            (_, Command::Prompt(prompt) | Command::Warm(prompt) | Command::Open(prompt)) if prompt.trust => {
+                "grant trust"
+            }
+            (_, Command::Depart { .. } | Command::Arrive { .. }) => "move a thread",
+            (_, Command::FileServed { .. }) => "stand in for an editor",
             (_, Command::StartJob(_) | Command::ResumeJob { .. } | Command::PruneJob { .. }) => "run a job",
             (_, Command::Release { .. }) => "end other processes",
             (
@@ -151,6 +160,7 @@ impl Hub {
         let ThreadInfo { settings: mine, rules, .. } = self.existing(own)?;
         let among = |part: &[String], all: &[String]| part.iter().all(|item| all.contains(item));
         let no_more = settings.allow <= mine.allow
+            && settings.turn_rules.iter().all(|rule| mine.turn_rules.contains(rule))
             && among(&settings.allow_commands, &mine.allow_commands)
             && roots(settings).iter().all(|dir| segue_policy::within(&roots(&mine), dir).is_some())
             && settings.mcp_configs.iter().all(|file| mine.mcp_configs.contains(file))
@@ -164,6 +174,7 @@ impl Hub {
         if (no_more || mine.allow == Allow::All)
             && (settings.enforcement.is_confined() || !mine.enforcement.is_confined())
             && settings.budget.is_within(mine.budget)
+            && mine.turn_rules.iter().all(|rule| rule.effect == Effect::Allow || settings.turn_rules.contains(rule))
             && (settings.check.is_none() || settings.check == mine.check)
             && !config.rules.iter().any(tells_apart)
         {

@@ -97,6 +97,12 @@ pub fn rules(config: &Config, settings: &Settings, own: &[Rule]) -> Vec<StatedRu
         .filter(holds_here)
         .cloned()
         .chain(own)
+        .chain(
+            settings
+                .turn_rules
+                .iter()
+                .map(|rule| StatedRule { rule: rule.clone(), source: Source::Flag("sent with the prompt".into()) }),
+        )
         .chain(settings.allow_commands.iter().map(flagged))
         .chain(
             checks

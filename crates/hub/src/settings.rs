@@ -57,6 +57,17 @@ impl Hub {
         Ok((thread.unwrap_or_else(|| format!("{SPARE}{env}{}", cwd.display())), Task::Warm(submission.into())))
     }
 
+    /// An editor opens many that are never prompted, so until then it is closed, and in no list.
+    pub(crate) fn open_thread(&self, command: &str, prompt: Prompt, peer: &Peer) -> Result<ThreadInfo> {
+        let (_alone, creation) = (lock(&self.naming), format!("{command}\nthread"));
+        let (made, submission) =
+            self.submission(Prompt { target: Target::New, ..prompt }, self.store.reply(&creation)?, None)?;
+        self.check_delegation(peer, None, &submission.settings)?;
+        let id = made.map_or_else(|| self.create_thread(&creation, &submission), |made| Ok(made.id))?;
+        self.record(&id, Actor::User, Event::ThreadClosed, None)?;
+        self.existing(&id)
+    }
+
     /// The settings that a prompt would have. For a new thread, no agent need be installed.
     pub(crate) fn would_run_with(&self, prompt: Prompt) -> Result<(Option<ThreadInfo>, Settings)> {
         match self.submission(prompt.clone(), None, None) {
@@ -106,18 +117,21 @@ impl Hub {
                 self.digest_of_config(worktree.as_ref().map_or(&root, |worktree| &worktree.checkout))?;
         }
         let (config, untrusted) = self.config_trusting(&root, prompt.inner.trusted.as_ref())?;
+        prompt.rules.iter().try_for_each(segue_policy::check).map_err(Error::usage)?;
         let settings = match prompt.inner.assignment.as_ref().is_some_and(|assignment| assignment.work != Work::Agent) {
             true => without_agent(&prompt, &config, cwd, root)?,
+            false if prompt.is_for_worker() => crate::away::settings(&prompt, &config, cwd, root)?,
             false => self.settings(&prompt, thread.as_ref(), &config, cwd, root)?,
         };
         let settings = Settings {
             worktree,
             trusted: prompt.inner.trusted.clone(),
             parent: prompt.inner.parent.clone(),
+            turn_rules: prompt.rules.clone(),
             ..settings
         };
         let (chain, left_out) = self.chain(&prompt, &settings, &config)?;
-        let untrusted = untrusted.filter(|_| thread.is_none());
+        let untrusted = untrusted.filter(|_| thread.as_ref().is_none_or(|thread| thread.turns == 0));
         let mut limits = config.limits;
         // Tasks that only read would queue for snapshots that can show nothing of theirs.
         if prompt.inner.assignment.is_some() && settings.allow == Allow::Read {
@@ -196,7 +210,7 @@ impl Hub {
             ..Settings::default()
         };
         let settings = Settings { enforcement: enforcement(&agent, &settings)?, ..settings };
-        agent.environment(&prompt.env, &mcp_servers(config, &settings)?, &settings.cwd)?;
+        agent.environment(&prompt.env, &mcp_servers(config, &settings, &prompt.env)?, &settings.cwd)?;
         Ok(settings)
     }
 
@@ -206,7 +220,7 @@ impl Hub {
         if first.fallback.len() > MAX_FALLBACKS {
             return Err(Error::usage(format!("there are more than {MAX_FALLBACKS} fallbacks, which is the limit")));
         }
-        if first.agent.is_empty() || first.fallback.is_empty() && !prompt.wait_for_reset {
+        if first.agent.is_empty() || first.on_worker || first.fallback.is_empty() && !prompt.wait_for_reset {
             return Ok(Default::default());
         }
         let (mut chain, mut left_out) = (vec![first.clone()], vec![]);
@@ -215,7 +229,9 @@ impl Hub {
             let agent = self.with_catalog(config, &prompt.env, &first.cwd, |catalog| catalog.installed(name));
             let usable = agent.and_then(|agent| {
                 let enforcement = enforcement(&agent, first)?;
-                agent.environment(&prompt.env, &mcp_servers(config, first)?, &first.cwd).map(|_| (agent, enforcement))
+                agent
+                    .environment(&prompt.env, &mcp_servers(config, first, &prompt.env)?, &first.cwd)
+                    .map(|_| (agent, enforcement))
             });
             match usable {
                 Err(error) if prompt.fallback.is_some() => return Err(error),
@@ -307,11 +323,11 @@ impl Hub {
 }
 
 /// The configured agent, which may be written with a model.
-fn default_agent(config: &Config) -> Option<(&str, Option<&str>)> {
+pub fn default_agent(config: &Config) -> Option<(&str, Option<&str>)> {
     config.defaults.agent.as_deref().map(with_model)
 }
 
-fn with_model(written: &str) -> (&str, Option<&str>) {
+pub fn with_model(written: &str) -> (&str, Option<&str>) {
     written.split_once(':').map_or((written, None), |(name, model)| (name, Some(model)))
 }
 
@@ -357,7 +373,7 @@ fn enforcement(agent: &Agent, settings: &Settings) -> Result<Enforcement> {
 }
 
 /// The role and then `--system`, if the prompt has either.
-fn instructions(prompt: &Prompt, root: &Path) -> Result<Option<String>> {
+pub fn instructions(prompt: &Prompt, root: &Path) -> Result<Option<String>> {
     let tops: Vec<_> = [root].into_iter().chain(prompt.env.get("HOME").map(Path::new)).collect();
     let role = prompt.role.as_ref().map(|name| segue_config::role(name, &tops)).transpose()?;
     let text = role.into_iter().chain(prompt.system.clone()).reduce(|role, system| format!("{role}\n\n{system}"));
@@ -367,8 +383,10 @@ fn instructions(prompt: &Prompt, root: &Path) -> Result<Option<String>> {
     Ok(text)
 }
 
-pub fn mcp_servers(config: &Config, settings: &Settings) -> Result<BTreeMap<String, McpServer>> {
-    let mut servers = config.mcp_servers.clone();
+/// Of two with one name, the user's own counts, and not the caller's.
+pub fn mcp_servers(config: &Config, settings: &Settings, env: &Environment) -> Result<BTreeMap<String, McpServer>> {
+    let mut servers = segue_config::brought_servers(env)?;
+    servers.extend(config.mcp_servers.clone());
     for file in &settings.mcp_configs {
         servers.extend(segue_config::read_mcp_config(file)?);
     }

@@ -223,6 +223,8 @@ pub struct LiveAgent {
     pub asks: Vec<Pending>,
     pub grants: Vec<Grant>,
     pub writes: Vec<PlannedWrite>,
+    #[serde(default)]
+    pub referrals: Vec<Referral>,
     pub terminals: Vec<Terminal>,
     pub terminals_made: u64,
 }
@@ -295,6 +297,17 @@ pub struct PlannedWrite {
     pub request: RequestId,
     pub write: FileWrite,
     pub patch: String,
+}
+
+/// A read or a write that an editor is to do.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Referral {
+    pub request: RequestId,
+    pub deed: Deed,
+    pub patch: String,
+    /// The id under which this daemon has sent it.
+    #[serde(skip)]
+    pub sent: Option<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

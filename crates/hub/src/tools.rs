@@ -152,11 +152,10 @@ impl Hub {
             }
         };
         let env: &mut Environment = &mut env;
+        let (all, mut servers) =
+            (settings::mcp_servers(&self.config_for(&settings)?.0, &settings, env)?, std::collections::BTreeMap::new());
         env.0.retain(|name, _| ![Environment::UMASK, Environment::MCP_SERVERS].contains(&name.as_str()));
-        let (config, mut servers) = (self.config_for(&settings)?.0, std::collections::BTreeMap::new());
-        for (name, server) in
-            settings::mcp_servers(&config, &settings)?.into_iter().filter(|(_, server)| server.disabled != Some(true))
-        {
+        for (name, server) in all.into_iter().filter(|(_, server)| server.disabled != Some(true)) {
             let spec = server.resolve(&name, env).map_err(|error| error.message);
             let cache = self.tool_cache(&project, &spec);
             if let Some((_, tools)) = listed.as_ref().filter(|(lister, _)| *lister == name) {

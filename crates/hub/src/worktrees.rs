@@ -1,6 +1,6 @@
 //! A thread's own worktree: making it from the user's present state, and removing it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use segue_model::{Environment, Error, Prompt, Result, ThreadInfo, Worktree};
@@ -46,15 +46,13 @@ impl Hub {
         let (config, toolchain) = (self.config_for(&settings)?.0, toolchain(&prompt.env)?);
         let task = prompt.inner.assignment.as_ref();
         let id = task.map_or_else(|| crate::random_id(6), |task| task.thread.clone());
-        let name = format!("{}-{id}", settings.root.file_name().unwrap_or_default().display());
         let make = || -> std::io::Result<Worktree> {
-            std::fs::create_dir_all(self.home.worktrees_dir())?;
-            let dir = self.home.worktrees_dir().canonicalize()?.join(name);
+            let dir = self.place_for_worktree(&settings.root, &id)?;
             let path = prompt.env.get("PATH").unwrap_or_default();
             let source = Source::open(&settings.root, &toolchain, path)?;
             let from = task.and_then(|task| task.from.as_deref());
             let base = from.map_or_else(|| self.snapshots(&settings.root, &toolchain)?.take(), str::parse)?;
-            let port = std::net::TcpListener::bind(("127.0.0.1", 0))?.local_addr()?.port();
+            let port = free_port()?;
             // A daemon died while it was making this one, so nothing has worked in it.
             if task.is_some() && dir.exists() {
                 std::fs::remove_dir_all(&dir)?;
@@ -74,6 +72,15 @@ impl Hub {
         (prompt.cwd, prompt.cwd_chosen) = (worktree.dir.join(below(&settings.cwd, &settings.root)), true);
         prompt.target = thread.map_or(prompt.target.clone(), |thread| segue_model::Target::Named(thread.id));
         Ok(Some(worktree))
+    }
+
+    pub(crate) fn place_for_worktree(&self, checkout: &Path, id: &str) -> std::io::Result<PathBuf> {
+        std::fs::create_dir_all(self.home.worktrees_dir())?;
+        Ok(self
+            .home
+            .worktrees_dir()
+            .canonicalize()?
+            .join(format!("{}-{id}", checkout.file_name().unwrap_or_default().display())))
     }
 
     /// Removes a thread's worktree, unless another works in it. Returns what the user should know.
@@ -97,7 +104,7 @@ impl Hub {
             return Err(Error::internal(format!("{} is a repository of its own, with work in it", nested.display())));
         }
         let saved = snapshots.rescue(&thread.id).map_err(Error::internal)?;
-        if snapshots.holds_oversized(&saved).map_err(Error::internal)? {
+        if !snapshots.oversized(&saved).map_err(Error::internal)?.is_empty() {
             return Err(Error::internal("it has a file that is too large for a snapshot"));
         }
         self.discard_worktree(worktree, env).map(|()| saved)
@@ -116,10 +123,14 @@ impl Hub {
 }
 
 /// The name under which git keeps the snapshot that a worktree started from.
-fn owner_of(dir: &Path) -> String {
+pub fn owner_of(dir: &Path) -> String {
     format!("worktrees/{}", segue_agents::digest(&crate::snapshots::shown(dir)))
 }
 
-fn below<'a>(dir: &'a Path, root: &Path) -> &'a Path {
+pub fn free_port() -> std::io::Result<u16> {
+    Ok(std::net::TcpListener::bind(("127.0.0.1", 0))?.local_addr()?.port())
+}
+
+pub fn below<'a>(dir: &'a Path, root: &Path) -> &'a Path {
     dir.strip_prefix(root).unwrap_or("".as_ref())
 }

@@ -9,6 +9,7 @@ mod landing;
 mod life;
 mod queries;
 mod race;
+mod remote;
 mod run;
 mod schema;
 mod slots;

@@ -11,15 +11,18 @@ use segue_model::{
 };
 use tokio_util::sync::CancellationToken;
 
+use crate::remote::Remote;
 use crate::run::{self, Finish, Run, Terms, memo};
 use crate::{Jobs, Live, batch, flow, json, landing, lock, race, text_block};
 
 const MAX_PARALLEL: usize = 256;
+const MAX_ON_WORKERS: usize = 10_000;
 
 /// Finds all that is wrong with a job, and settles what it has left open.
 fn prepare(hub: &Hub, spec: &mut JobSpec) -> Result<Outline> {
-    if [spec.parallel, spec.per_agent].into_iter().flatten().any(|count| !(1..=MAX_PARALLEL).contains(&count)) {
-        return Err(Error::usage(format!("1 to {MAX_PARALLEL} tasks can run at once")));
+    let most = if spec.flags.nats.is_some() { MAX_ON_WORKERS } else { MAX_PARALLEL };
+    if [spec.parallel, spec.per_agent].into_iter().flatten().any(|count| !(1..=most).contains(&count)) {
+        return Err(Error::usage(format!("1 to {most} tasks can run at once")));
     }
     let flags = &mut spec.flags;
     flags.cwd = directory(&flags.cwd)?;
@@ -42,6 +45,7 @@ impl Jobs {
 
     async fn prepared(&self, mut spec: JobSpec) -> Result<(JobSpec, Outline)> {
         let hub = self.hub.clone();
+        crate::remote::muster(&mut spec.flags).await?;
         blocking(move || prepare(&hub, &mut spec).map(|outline| (spec, outline))).await
     }
 
@@ -78,6 +82,9 @@ impl Jobs {
             return Err(Error::usage(format!("job {} was pruned, so its tasks have nowhere to go on", job.id))
                 .hint("Their work can still be landed."));
         }
+        if flags.nats.is_some() && run::spec_of(&self.hub, &job.id)?.flags.nats.is_none() {
+            return Err(Error::usage(format!("job {} did not begin on workers, and cannot go on there", job.id)));
+        }
         let mut events = vec![Event::Seen { turns: vec![job.turns] }];
         let mut outline = self.hub.store().memo(&job.id, run::OUTLINE)?.unwrap_or_default();
         if let Some(mended) = mended {
@@ -88,6 +95,7 @@ impl Jobs {
             plan.file = mended.file;
             plan.inputs.extend(mended.inputs);
             (spec.flags.env, spec.flags.trust) = (flags.env.clone(), flags.trust);
+            spec.flags.nats = spec.flags.nats.map(|own| flags.nats.clone().unwrap_or(own));
             (spec, outline) = self.prepared(spec).await?;
             spec.flags.env = Environment::default();
             events.push(Event::JobPlanned { spec: spec.into() });
@@ -110,7 +118,8 @@ impl Jobs {
         let anchor = self.hub.cast_anchor(&flags.env).await?;
         // Followers begin after the plan, which may be megabytes.
         let after = self.hub.cursor() + events.len() as u64;
-        let terms = Terms { on_ask: flags.on_ask, detached: flags.detached, trusted, started: now() };
+        let terms =
+            Terms { on_ask: flags.on_ask, detached: flags.detached, trusted, started: now(), nats: flags.nats.clone() };
         let content = vec![text_block(&outline.title)];
         events.extend([
             Event::Prompt { content, settings: settings.clone(), on_ask: flags.on_ask, queued: false },
@@ -206,6 +215,9 @@ fn interrupted(why: &str) -> Finish {
 
 async fn drive(run: &Run, plan: &Plan) -> Finish {
     let work = async {
+        if let Some(nats) = &run.flags.nats {
+            let _ = run.remote.set(Remote::join(run, nats).await?);
+        }
         match plan {
             Plan::Race(plan) => race::run(run, "", plan, run.flags.clone()).await,
             Plan::Flow(plan) => run.watching_files(flow::run(run, plan)).await,
@@ -220,14 +232,19 @@ async fn drive(run: &Run, plan: &Plan) -> Finish {
     };
     let finish = match finish {
         Ok(Ok(finish)) => finish,
-        Ok(Err(error)) if error.kind == ErrorKind::Unavailable => return interrupted("the daemon was stopped"),
+        Ok(Err(error)) if error.kind == ErrorKind::Unavailable => return interrupted(&error.message),
         Ok(Err(error)) => Ending { misuse: false, ..error.into() }.into(),
         Err(_) => interrupted("its task failed"),
     };
+    if finish.ending.outcome != Outcome::Done {
+        run.cancel_strays().await;
+    }
+    if let Some(remote) = run.remote.get() {
+        remote.clear().await;
+    }
     if finish.ending.outcome == Outcome::Done {
         return finish;
     }
-    run.cancel_strays().await;
     if run.stop.is_cancelled() { Finish { ending: Ending::new(Outcome::Cancelled), ..finish } } else { finish }
 }
 
@@ -241,8 +258,6 @@ fn end(hub: &Hub, job: &str, Finish { ending, result, .. }: &Finish) -> Result<(
     if ending.outcome != Outcome::Done {
         ending.hint.get_or_insert(format!("Go on with what is not done: segue jobs resume {job}"));
     }
-    let gates = store.asks()?.into_iter().filter(|open| open.thread == job);
-    let withdrawn = gates.map(|open| Event::AskClosed { id: open.ask.id, option: None, by: None, said: None });
     let last = [memo(run::RESULT, result), Event::TurnEnded(ending.into())];
-    hub.append(job, hub.existing(job)?.running, withdrawn.chain(last).collect(), None)
+    hub.append(job, hub.existing(job)?.running, hub.withdrawals(job)?.into_iter().chain(last).collect(), None)
 }

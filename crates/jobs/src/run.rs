@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use crate::lock;
+use crate::remote::Remote;
 use crate::slots::Slots;
 
 /// The memos that every job has. Those of its own code have a `/` in them.
@@ -24,6 +25,8 @@ pub const PRUNED: &str = "pruned";
 pub const CANCELLED: &str = "cancelled";
 
 const USUAL_PARALLEL: usize = 4;
+/// Enough to keep many workers busy. The rest wait in the queue, where they cost nothing.
+const USUAL_ON_WORKERS: usize = 256;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// What whoever started the run chose for it.
@@ -34,6 +37,8 @@ pub struct Terms {
     pub detached: bool,
     pub trusted: Option<String>,
     pub started: Millis,
+    /// In place of the job's own.
+    pub nats: Option<segue_model::Nats>,
 }
 
 pub struct Run {
@@ -43,6 +48,11 @@ pub struct Run {
     pub root: PathBuf,
     pub flags: Prompt,
     pub slots: Slots,
+    /// For checks and commands, while the agents are on workers.
+    pub home_slots: Slots,
+    pub remote: std::sync::OnceLock<Remote>,
+    /// None of its tasks changes the checkout.
+    pub only_reads: bool,
     pub stop: CancellationToken,
     /// Worktrees with nobody's work in them, which go once the run has ended.
     scrap: Mutex<Vec<Worktree>>,
@@ -105,10 +115,34 @@ impl Run {
         if hub.store().memo(job, CANCELLED)? == Some(info.turns) {
             stop.cancel();
         }
-        let parallel = parallel.unwrap_or(if matches!(plan, Plan::Race(_)) { usize::MAX } else { USUAL_PARALLEL });
-        let slots = Slots::new(hub.clone(), parallel, per_agent.unwrap_or(usize::MAX));
+        flags.nats = flags.nats.map(|own| terms.nats.unwrap_or(own));
+        let only_reads = flags.allow == Some(Allow::Read) && !matches!(plan, Plan::Flow(_));
+        let parallel = parallel.unwrap_or(match plan {
+            Plan::Race(_) => usize::MAX,
+            // Those that write in one place conflict the more, the more begin from the same files.
+            _ if flags.nats.is_some() && (only_reads || flags.worktree || flags.allow.is_none()) => USUAL_ON_WORKERS,
+            _ => USUAL_PARALLEL,
+        });
+        let slots = Slots::new(hub.clone(), parallel, per_agent.unwrap_or(usize::MAX), flags.nats.is_none());
+        let (home_slots, remote) =
+            (Slots::new(hub.clone(), parallel.min(USUAL_PARALLEL), usize::MAX, true), Default::default());
         let (job, number, root) = (info.id, info.turns, info.settings.root);
-        Ok((Self { hub, job, number, root, flags, slots, stop, scrap: Mutex::default() }, plan))
+        Ok((
+            Self {
+                hub,
+                job,
+                number,
+                root,
+                flags,
+                slots,
+                home_slots,
+                remote,
+                only_reads,
+                stop,
+                scrap: Mutex::default(),
+            },
+            plan,
+        ))
     }
 
     /// A key that no earlier run has used, for what must be found out anew.
@@ -193,6 +227,12 @@ impl Run {
 
     /// Stops the turns that nothing is waiting for any more.
     pub async fn cancel_strays(&self) {
+        for thread in self.remote.get().and_then(|_| self.hub.store().task_threads(&self.job).ok()).unwrap_or_default()
+        {
+            if let Some(turn) = self.hub.existing(&thread).ok().and_then(|thread| thread.away()) {
+                let _ = self.hub.end_away(&thread, turn, vec![], Ending::new(Outcome::Cancelled));
+            }
+        }
         for thread in self.hub.live_parts(&self.job).unwrap_or_default() {
             if self.hub.existing(&thread).is_ok_and(|thread| thread.running.is_some() || thread.queued > 0) {
                 let _ = crate::task::send(&self.hub, Command::Cancel { thread, turn: None }).await;

@@ -16,6 +16,8 @@ pub struct Slots {
     hub: Arc<Hub>,
     pub parallel: usize,
     per_agent: usize,
+    /// The agents use this machine's sign-ins, so the limits that it knows of hold.
+    is_local: bool,
     /// The thread and the agent of each task that is running.
     taken: Mutex<Vec<(String, String)>>,
     freed: Notify,
@@ -39,8 +41,8 @@ fn without_model(agent: &str) -> &str {
 }
 
 impl Slots {
-    pub fn new(hub: Arc<Hub>, parallel: usize, per_agent: usize) -> Self {
-        Self { hub, parallel, per_agent, taken: Mutex::default(), freed: Notify::new() }
+    pub fn new(hub: Arc<Hub>, parallel: usize, per_agent: usize, is_local: bool) -> Self {
+        Self { hub, parallel, per_agent, is_local, taken: Mutex::default(), freed: Notify::new() }
     }
 
     /// For a task that is running already.
@@ -51,7 +53,9 @@ impl Slots {
 
     /// When the first of these agents' limits lifts, if all are at one.
     pub fn limited_until(&self, agents: &[String]) -> Option<Millis> {
-        let until = |agent: &String| Some(self.hub.store().limit(agent).ok()??.0).filter(|until| *until > now());
+        let until = |agent: &String| {
+            Some(self.hub.store().limit(agent).ok()??.0).filter(|until| self.is_local && *until > now())
+        };
         agents.iter().map(until).min().flatten()
     }
 

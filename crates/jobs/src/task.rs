@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use segue_hub::{Hub, Peer, now};
 use segue_model::{
     Accepted, Assignment, Command, Dollars, Ending, ErrorKind, Event, Header, MAX_OUTPUT_BYTES, Outcome, Prompt,
@@ -17,8 +19,17 @@ use crate::{quoted, text_block};
 /// How often one run has a task try again after a limit, or after an answer that does not fit its schema.
 const MAX_LIMITS: u32 = 5;
 const MAX_CORRECTIONS: u32 = 2;
-const WATCHED: [&str; 7] =
-    ["turn_started", "continued", "ask_opened", "ask_closed", "script_started", "script_ended", "turn_ended"];
+const WAITING: &str = "waiting for a worker";
+const WATCHED: [&str; 8] = [
+    "turn_started",
+    "assigned",
+    "continued",
+    "ask_opened",
+    "ask_closed",
+    "script_started",
+    "script_ended",
+    "turn_ended",
+];
 
 pub struct Order<'a> {
     pub task: TaskInfo,
@@ -87,7 +98,12 @@ struct Watched {
 }
 
 impl Run {
-    pub async fn perform(&self, mut order: Order<'_>) -> Result<TaskInfo> {
+    pub fn perform<'a>(&'a self, order: Order<'a>) -> BoxFuture<'a, Result<TaskInfo>> {
+        // A worker's task has its check performed in turn.
+        self.see_through(order).boxed()
+    }
+
+    async fn see_through(&self, mut order: Order<'_>) -> Result<TaskInfo> {
         let (mut task, stands) = self.recall(std::mem::take(&mut order.task))?;
         if stands {
             // Whoever replays many of these must let the daemon serve others.
@@ -99,18 +115,20 @@ impl Run {
             task.plan_retry(outcome);
             task.setbacks = 0;
         }
+        let remote = self.remote.get().filter(|_| order.work == Work::Agent);
+        let slots = if self.remote.get().is_some() && remote.is_none() { &self.home_slots } else { &self.slots };
         while task.outcome.is_none() {
             let (is_inherited, was_running) = (task.run != self.number, task.turn.is_some());
             let own = [order.prompt.agent.clone().unwrap_or_default()];
             let (agents, patient) = if order.pool.is_empty() { (&own[..], false) } else { (order.pool, true) };
             let slot = if was_running {
-                self.slots.occupy(&thread, task.agent.as_deref().unwrap_or_default())
+                slots.occupy(&thread, task.agent.as_deref().unwrap_or_default())
             } else {
-                if let Some(until) = self.slots.limited_until(order.pool) {
+                if let Some(until) = slots.limited_until(order.pool) {
                     task.phase = Some(format!("waiting for a limit until {}", rfc3339::format(until)));
                     self.record(&task).await?;
                 }
-                let waited = stop.run_until_cancelled(self.slots.acquire(&thread, agents, patient)).await;
+                let waited = stop.run_until_cancelled(slots.acquire(&thread, agents, patient)).await;
                 let Some(slot) = waited.filter(|_| !stop.is_cancelled()) else {
                     // It has not begun, so it is neither done nor failed.
                     return Ok(TaskInfo { outcome: Some(Outcome::Cancelled), ..task });
@@ -118,9 +136,14 @@ impl Run {
                 slot
             };
             let begun = self.submit(&order, &mut task, &thread, &slot.agent).await;
-            let watched = match begun {
-                Ok(turn) => self.watch(&mut task, &thread, turn, stop).await,
-                Err(error) => Err(error),
+            let watched = match (begun, remote, task.key.clone()) {
+                (Ok(turn), Some(remote), key) => {
+                    let conducting = self.conduct(remote, &order, &key, &thread, turn);
+                    tokio::try_join!(self.watch(&mut task, &thread, turn, stop), conducting)
+                        .map(|(watched, ())| watched)
+                }
+                (Ok(turn), None, _) => self.watch(&mut task, &thread, turn, stop).await,
+                (Err(error), ..) => Err(error),
             };
             match watched {
                 Ok(watched) => self.judge(&order, &mut task, watched, was_running && is_inherited)?,
@@ -139,6 +162,9 @@ impl Run {
             let wake = Command::Wake { thread: thread.into(), turn: Some(turn), env: order.prompt.env.clone() };
             return send(&self.hub, wake).await.map(|_| turn);
         }
+        if let Some(remote) = self.remote.get().filter(|_| order.work == Work::Agent && !agent.is_empty()) {
+            remote.check_hope(agent, None).await?;
+        }
         let mut prompt = if agent.is_empty() { order.prompt.clone() } else { on_agent(order.prompt.clone(), agent) };
         if order.work == Work::Agent {
             prompt.content.splice(..0, task.retry.as_deref().map(text_block));
@@ -153,7 +179,8 @@ impl Run {
         (task.thread, task.turn, task.tries) = (Some(thread.into()), Some(turn), task.tries + 1);
         (task.run, task.started, task.agent) =
             (self.number, now(), Some(agent.to_owned()).filter(|agent| !agent.is_empty()));
-        (task.phase, task.detail, task.retry, task.proof) = (None, None, None, None);
+        (task.detail, task.retry, task.proof, task.worker) = (None, None, None, None);
+        task.phase = (self.remote.get().is_some() && order.work == Work::Agent).then(|| WAITING.into());
         self.record(task).await.map(|()| turn)
     }
 
@@ -183,7 +210,7 @@ impl Run {
                 Ok(page) => page,
             };
             cursor = page.last;
-            let shown = (task.phase.clone(), task.ask.clone());
+            let shown = (task.phase.clone(), task.ask.clone(), task.worker.clone());
             let matters = |header: Header| header.turn == Some(turn) && WATCHED.contains(&header.kind);
             for line in page.lines.split(|byte| *byte == b'\n').filter(|line| Header::peek(line).is_some_and(matters)) {
                 match serde_json::from_slice::<Record>(line)?.event {
@@ -192,6 +219,7 @@ impl Run {
                         (task.agent, task.phase) = (Some(settings.runner()), None);
                         legs.push(ending);
                     }
+                    Event::Assigned { worker } => (task.worker, task.phase) = (Some(worker), None),
                     Event::AskOpened { ask } => asks.push(ask),
                     Event::AskClosed { id, .. } => asks.retain(|ask| ask.id != id),
                     Event::ScriptStarted { setup: true, .. } => task.phase = Some("setting up".into()),
@@ -212,7 +240,7 @@ impl Run {
                 }
             }
             task.ask = asks.first().cloned();
-            if (&task.phase, &task.ask) != (&shown.0, &shown.1) {
+            if (&task.phase, &task.ask, &task.worker) != (&shown.0, &shown.1, &shown.2) {
                 self.record(task).await?;
             }
         }

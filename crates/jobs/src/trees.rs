@@ -73,7 +73,8 @@ impl Run {
             thread.settings.worktree.ok_or_else(|| Error::usage(format!("thread {} has no worktree", thread.id)))?;
         let mut shots = self.hub.store().turns(&thread.id)?.into_iter().filter_map(|turn| turn.snapshot);
         // What the setup made is not the agent's work.
-        let first = shots.find(|shot| shot.root == worktree.dir).filter(|_| thread.set_up.is_some());
+        let began_here = !matches!(thread.origin, Some(segue_model::Origin::Moved { .. }));
+        let first = shots.find(|shot| shot.root == worktree.dir).filter(|_| thread.set_up.is_some() && began_here);
         let (base, is_there) = (first.map_or(worktree.base, |first| first.before), worktree.dir.exists());
         self.git_in(if is_there { worktree.dir } else { self.root.clone() }, move |snapshots| {
             let gone = |_| io::Error::other(format!("the worktree of thread {} is gone", thread.id));

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Allow, Answer, Choices, Settings, Undo};
+use crate::{Answer, Caller, Environment, Prompt, Undo};
 
 /// Half of the largest frame, which leaves room for the rest of the request.
 pub const MAX_PROMPT_BYTES: usize = 16 << 20;
@@ -48,6 +48,26 @@ pub enum Command {
     Prompt(Box<Prompt>),
     /// Starts the agent that this prompt would run on, and sends nothing. Replies with [`Warmed`].
     Warm(Box<Prompt>),
+    /// Makes the thread that this prompt would, sends nothing, and replies with it. It is closed until it is prompted.
+    Open(Box<Prompt>),
+    /// An editor's answer to a [`crate::FileRequest`].
+    FileServed {
+        request: u64,
+        served: crate::Served,
+    },
+    /// One step of a thread's move, on the machine that it leaves.
+    Depart {
+        thread: String,
+        step: crate::Departing,
+        #[serde(default)]
+        env: Environment,
+    },
+    /// The same on the machine that it goes to.
+    Arrive {
+        step: crate::Arriving,
+        #[serde(default)]
+        caller: Caller,
+    },
     /// Brings an environment to queued prompts that lost theirs.
     /// With a `turn`, it does so only while that turn has not ended.
     Wake {
@@ -285,6 +305,7 @@ impl Command {
         match self {
             Self::Prompt(prompt)
             | Self::Warm(prompt)
+            | Self::Open(prompt)
             | Self::Policy { under: prompt, .. }
             | Self::ResumeJob { flags: prompt, .. } => Some(prompt),
             Self::StartJob(spec) | Self::OutlineJob(spec) => Some(&mut spec.flags),
@@ -297,6 +318,7 @@ impl Command {
         let (cwd, env) = match self {
             Self::Wake { env, .. }
             | Self::Remove { env, .. }
+            | Self::Depart { env, .. }
             | Self::Diff { env, .. }
             | Self::Export { env, .. }
             | Self::PruneJob { env, .. }
@@ -305,6 +327,7 @@ impl Command {
             | Self::Sessions { caller, .. }
             | Self::Adopt { caller, .. }
             | Self::Import { caller, .. }
+            | Self::Arrive { caller, .. }
             | Self::Servers { caller, .. }
             | Self::ListServers { caller }
             | Self::Probe { caller, .. }
@@ -315,7 +338,10 @@ impl Command {
             other => other.prompt_mut().map(|prompt| (&mut prompt.cwd, &mut prompt.env)).unzip(),
         };
         cwd.into_iter().filter(|cwd| cwd.as_os_str().is_empty()).for_each(|cwd| cwd.clone_from(&listener.cwd));
-        env.into_iter().for_each(|env| env.clone_from(&listener.env));
+        if let Some(env) = env {
+            let servers = env.0.remove_entry(Environment::MCP_SERVERS);
+            env.0 = listener.env.0.clone().into_iter().chain(servers).collect();
+        }
     }
 
     /// Whether it changes nothing, starts nothing and shows no setting.
@@ -329,102 +355,6 @@ impl Command {
                 | Self::Memory { request: List { .. } | Search { .. }, .. }
         )
     }
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Prompt {
-    pub target: Target,
-    /// ACP content blocks.
-    pub content: Vec<Value>,
-    /// Files from a device, which are stored and go after the content.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub uploads: Vec<Upload>,
-    /// The caller's directory.
-    pub cwd: PathBuf,
-    /// Whether `cwd` was asked for by name, so that it moves a thread that works elsewhere.
-    pub cwd_chosen: bool,
-    pub add_dirs: Vec<PathBuf>,
-    pub agent: Option<String>,
-    pub allow: Option<Allow>,
-    /// The empty list takes the thread's away.
-    pub allow_commands: Option<Vec<String>>,
-    pub sandbox: Option<bool>,
-    pub budget: Option<crate::Budget>,
-    pub worktree: bool,
-    pub check: Option<String>,
-    pub retries: u32,
-    #[serde(flatten)]
-    pub choices: Choices,
-    /// Instructions. The empty string takes the thread's away.
-    pub system: Option<String>,
-    pub role: Option<String>,
-    pub mcp_configs: Vec<PathBuf>,
-    pub remote_cwd: Option<PathBuf>,
-    /// For the `_meta` of this turn's requests.
-    pub meta: serde_json::Map<String, Value>,
-    /// Agents to move on to, each perhaps with a model. The empty list takes the thread's away.
-    pub fallback: Option<Vec<String>>,
-    pub wait_for_reset: bool,
-    /// The prompt is for the turn that is running, if one is.
-    pub steer: bool,
-    pub on_ask: OnAsk,
-    /// Nobody will follow the turn, so its end goes to the inbox.
-    pub detached: bool,
-    pub timeout_ms: Option<u64>,
-    /// The checkout's configuration is trusted for this turn, as it is now.
-    pub trust: bool,
-    pub env: Environment,
-    #[serde(skip)]
-    pub inner: Inner,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Upload {
-    pub name: String,
-    /// Base64.
-    pub data: String,
-}
-
-/// The part of a prompt that only the daemon can fill in.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Inner {
-    /// The digest of a configuration that is trusted for it.
-    pub trusted: Option<String>,
-    pub parent: Option<crate::Parent>,
-    pub assignment: Option<Assignment>,
-}
-
-/// What makes a prompt a job's task.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Assignment {
-    pub job: String,
-    /// The id of its thread, which is made if it is new.
-    pub thread: String,
-    pub work: Work,
-    /// The snapshot that a new worktree starts from, in place of the checkout as it is.
-    pub from: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Work {
-    #[default]
-    Agent,
-    /// No agent is started, and only the check runs.
-    Check,
-    /// The same, and its stdout is kept whole.
-    Command,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Target {
-    #[default]
-    New,
-    /// A thread's id, or a name within the project, which is made if it is new.
-    Named(String),
-    /// The latest thread in the caller's directory.
-    Latest,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -486,142 +416,9 @@ pub struct Trusted {
     pub grants: Vec<String>,
 }
 
-/// Where a command comes from.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Caller {
-    pub cwd: PathBuf,
-    pub env: Environment,
-}
-
-/// What becomes of a request that no rule allows.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum OnAsk {
-    /// It waits for a person.
-    #[default]
-    Wait,
-    /// Nobody can answer: it is rejected and the turn ends as `needs_approval`.
-    Reject,
-    /// It is rejected on purpose, and the turn is judged as usual.
-    DenyRest,
-}
-
-/// A caller's variables. They are held in memory only, and never shown.
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Environment(pub BTreeMap<String, String>);
-
-impl Environment {
-    /// The caller's mask for new files travels among its variables, in octal, and is taken out before a process starts.
-    pub const UMASK: &str = "SEGUE_UMASK";
-
-    /// So do a session's MCP servers, as JSON, since they hold secrets too.
-    pub const MCP_SERVERS: &str = "SEGUE_MCP_SERVERS";
-
-    /// Inside a sandbox, the only socket of Segue's that can be reached.
-    pub const SOCKET: &str = "SEGUE_SOCKET";
-
-    pub fn umask(&self) -> Option<u16> {
-        u16::from_str_radix(self.get(Self::UMASK)?, 8).ok()
-    }
-
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
-    }
-}
-
-impl std::fmt::Debug for Environment {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "Environment({} variables)", self.0.len())
-    }
-}
-
-/// The prompt is in the log and will run.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Accepted {
-    pub thread: String,
-    pub turn: u32,
-    /// A cursor that lies just before the turn's first event.
-    pub after: u64,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Warmed {
-    /// The thread that the prompt would go to, unless it would make one.
-    pub thread: Option<String>,
-    pub settings: Settings,
-    /// The names of the agent's own slash commands, once it has told them.
-    pub commands: Vec<String>,
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Cancelled {
     pub turns: Vec<u32>,
     /// The agent was at work outside any turn.
     pub background: bool,
-}
-
-/// A thread as a person names it: an id, a name within the project of `cwd`, or else the latest in `cwd`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-pub struct ThreadRef {
-    pub thread: Option<String>,
-    pub cwd: Option<PathBuf>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct ThreadQuery {
-    /// Only the threads of the project that holds this directory.
-    pub within: Option<PathBuf>,
-    pub closed: bool,
-    pub limit: Option<u32>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct EventQuery {
-    /// Stream ids, joined by commas. Empty means every stream.
-    pub streams: String,
-    pub after: u64,
-    /// Whether to stay and receive new events.
-    pub follow: bool,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct DaemonStatus {
-    pub running: bool,
-    pub pid: Option<u32>,
-    pub version: Option<String>,
-    /// Threads with a live agent or waiting work.
-    pub threads: usize,
-    /// The `seq` of the latest event.
-    #[serde(default)]
-    pub cursor: u64,
-}
-
-/// One key of the configuration in force.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Setting {
-    pub key: String,
-    pub value: Value,
-    /// `default`, `user` or `project`.
-    pub source: String,
-}
-
-/// Tells which of two binaries is newer: by version, then by when the file was written.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Build {
-    pub version: String,
-    pub written: crate::Millis,
-}
-
-impl Build {
-    /// The request header in which a client that could replace the daemon names its build.
-    pub const HEADER: &str = "segue-build";
-}
-
-impl std::fmt::Display for Build {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{}+{}", self.version, self.written)
-    }
 }

@@ -116,6 +116,18 @@ pub enum Event {
         origin: Origin,
         settings: Settings,
     },
+    /// It is frozen for a move, has moved, or without a departure, is thawed.
+    Moving {
+        departure: Option<crate::Departure>,
+    },
+    /// This home will never take the thread of that move.
+    MoveRefused {
+        transfer: String,
+    },
+    /// A worker has taken the turn.
+    Assigned {
+        worker: String,
+    },
     ThreadClosed,
     ThreadRemoved {
         id: String,

@@ -11,9 +11,20 @@ use crate::{Millis, ThreadInfo};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Origin {
-    Fork { thread: String, turn: u32 },
+    Fork {
+        thread: String,
+        turn: u32,
+    },
     Bundle,
-    Session { agent: String },
+    Session {
+        agent: String,
+    },
+    /// `thread` is its id on the machine that it left, and `tree` the files that it came with.
+    Moved {
+        transfer: String,
+        thread: String,
+        tree: Option<String>,
+    },
 }
 
 impl std::fmt::Display for Origin {
@@ -22,6 +33,7 @@ impl std::fmt::Display for Origin {
             Self::Fork { thread, turn } => write!(f, "Forked from {thread} after turn {turn}"),
             Self::Bundle => write!(f, "Imported from a bundle"),
             Self::Session { agent } => write!(f, "Adopted from {agent}"),
+            Self::Moved { .. } => write!(f, "Moved here from another machine"),
         }
     }
 }

@@ -53,6 +53,21 @@ impl Home {
         self.data_dir().join("push")
     }
 
+    /// The other machines that this one is paired with, and their tokens.
+    pub fn hosts_file(&self) -> PathBuf {
+        self.data_dir().join("hosts.json")
+    }
+
+    /// Files on their way between this daemon and another machine.
+    pub fn transfers_dir(&self) -> PathBuf {
+        self.data_dir().join("transfers")
+    }
+
+    /// Where workers keep the repositories that they are sent. Agents work there, so it is apart from the data.
+    pub fn benches_dir(&self) -> PathBuf {
+        self.dir.join("benches")
+    }
+
     /// Where `segue agents install` puts agents.
     pub fn agents_dir(&self) -> PathBuf {
         self.dir.join("agents")

@@ -162,6 +162,8 @@ pub struct TaskInfo {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub thread: Option<String>,
     /// Absent between two tries.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -3,10 +3,12 @@
 mod agent;
 mod ask;
 pub mod brief;
+mod caller;
 mod command;
 mod delegation;
 mod device;
 mod draft;
+mod editor;
 mod error;
 mod event;
 mod files;
@@ -17,8 +19,11 @@ mod job;
 pub mod markdown;
 pub mod media;
 mod memory;
+mod moving;
 mod outcome;
 mod project;
+mod prompt;
+mod query;
 mod rule;
 mod spend;
 mod story;
@@ -26,13 +31,14 @@ mod thread;
 pub mod timeline;
 mod tools;
 pub mod transcript;
+mod workers;
 
 pub use agent::{AgentRow, Answers, Availability, Capabilities, Checkup, CheckupStep, Login, ModelRow, findings};
 pub use ask::{Answer, Ask, AskOption, InboxRow, OpenAsk, OptionKind, UnseenTurn};
+pub use caller::{Caller, Environment};
 pub use command::{
-    Accepted, Assignment, Build, Caller, Cancelled, Command, DaemonStatus, Environment, EventQuery, Inner,
-    MAX_BODY_BYTES, MAX_PROMPT_BYTES, NewAgent, OnAsk, PolicyQuestion, Prompt, QueueChange, QueuedPrompt, Request,
-    Setting, Target, ThreadQuery, ThreadRef, Trusted, Upload, Warmed, Work,
+    Cancelled, Command, MAX_BODY_BYTES, MAX_PROMPT_BYTES, NewAgent, PolicyQuestion, QueueChange, QueuedPrompt, Request,
+    Trusted,
 };
 pub use delegation::{Delegate, Delegation, Parent};
 pub use device::{
@@ -40,6 +46,7 @@ pub use device::{
     SubscriptionKeys,
 };
 pub use draft::{Draft, Drafts};
+pub use editor::{FileOffer, FileRequest, Served};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Actor, Event, HOME_STREAM, Header, Opening, Record, Topic};
 pub use files::{Diff, FileChange, Others, Snapshot, Undid, Undo};
@@ -50,8 +57,11 @@ pub use job::{
     ResultsFormat, Standing, StepOutline, Tally, TaskInfo, TaskKind,
 };
 pub use memory::{Memories, Memory, MemoryKind, MemoryRequest, NewMemory, Proposal};
+pub use moving::{Arriving, Bearings, Berth, Departing, Departure, Freight, Manifest, rehomed};
 pub use outcome::{Ending, Outcome, Ran, Usage};
 pub use project::{News, ProjectRow, ThreadNews};
+pub use prompt::{Accepted, Assignment, Inner, OnAsk, Prompt, Target, Upload, Warmed, Work};
+pub use query::{Build, DaemonStatus, EventQuery, Setting, ThreadQuery, ThreadRef};
 pub use rule::{Action, Effect, Explanation, Finding, PolicyInfo, Retrial, Rule, Scope, Source, StatedRule};
 pub use spend::{Budget, Dollars, KnownLimit, Spent, UsageQuery, UsageReport, UsageRow};
 pub use story::Story;
@@ -59,6 +69,7 @@ pub use thread::{Allow, Choices, Enforcement, SessionRef, Settings, Status, Thre
 pub use tools::{
     Consultation, Consulted, OWN_SERVER, OWN_TOOLS, Passage, Server, ServerRow, Servers, TOOLS_SUBCOMMAND,
 };
+pub use workers::{Nats, WorkerRow};
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = u64;

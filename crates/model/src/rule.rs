@@ -40,7 +40,7 @@ pub enum Action {
 }
 
 /// Each list may be written as one string, and matches if any of it does.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
     #[serde(deserialize_with = "word")]

@@ -95,6 +95,12 @@ pub struct Settings {
     pub trusted: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<crate::Parent>,
+    /// For this turn alone.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub turn_rules: Vec<Rule>,
+    /// A worker runs the turn, and its events are passed on here.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub on_worker: bool,
 }
 
 fn is_zero(number: &u32) -> bool {
@@ -176,12 +182,14 @@ impl Choices {
         Self { model: self.model.clone().filter(|model| Self::tier(model).is_some()), ..Self::default() }
     }
 
+    /// The empty mode takes the older one away.
     pub fn overlaid(mut self, mut newer: Self) -> Self {
         // These two can be written either way, and the later way must win.
         newer.model = newer.options.remove("model").or(newer.model);
         newer.mode = newer.options.remove("mode").or(newer.mode);
         self.options.extend(newer.options);
-        Self { model: newer.model.or(self.model), mode: newer.mode.or(self.mode), options: self.options }
+        let mode = newer.mode.or(self.mode).filter(|mode| !mode.is_empty());
+        Self { model: newer.model.or(self.model), mode, options: self.options }
     }
 }
 
@@ -221,6 +229,8 @@ pub enum Status {
     Running,
     /// An ask is waiting for a person.
     Waiting,
+    /// It is frozen for a move that has not finished.
+    Moving,
     Closed,
 }
 
@@ -271,6 +281,9 @@ pub struct ThreadInfo {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<Rule>,
     pub closed: bool,
+    /// With one, it takes no more work here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub departure: Option<crate::Departure>,
     /// The worktree whose setup has passed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub set_up: Option<PathBuf>,
@@ -420,6 +433,10 @@ impl ThreadInfo {
             Event::AskOpened { .. } => self.asks += 1,
             Event::AskClosed { .. } => self.asks = self.asks.saturating_sub(1),
             Event::ThreadClosed => self.closed = true,
+            Event::Moving { departure } => {
+                self.closed = departure.as_ref().is_some_and(|departure| departure.there.is_some());
+                self.departure.clone_from(departure);
+            }
             _ => return false,
         }
         (self.updated, self.queued) = (time, self.queue.len() as u32);
@@ -428,9 +445,15 @@ impl ThreadInfo {
             Self { running: Some(_), .. } => Status::Running,
             Self { queued: 1.., .. } => Status::Queued,
             Self { closed: true, .. } => Status::Closed,
+            Self { departure: Some(_), .. } => Status::Moving,
             _ => Status::Idle,
         };
         true
+    }
+
+    /// The turn that a worker is running for it.
+    pub fn away(&self) -> Option<u32> {
+        self.running.filter(|_| self.settings.on_worker)
     }
 
     /// The agent's session, unless an undo or a redo has changed the turns that it remembers.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::media::describe;
-use crate::{Actor, Ask, AskOption, Ending, Event, Record, Scope, Settings, Topic};
+use crate::{Actor, Ask, AskOption, Departure, Ending, Event, Record, Scope, Settings, Topic};
 
 /// Calls and terminals that never end are forgotten, oldest first, beyond this many.
 const MAX_OPEN: usize = 512;
@@ -176,6 +176,17 @@ impl Fold {
             Event::Steered { content } => Entry::Steered(content.iter().map(describe).collect()),
             Event::Switched { from, to, reason } => {
                 Entry::Note { topic: Topic::Fallback, text: format!("Switched from {from} to {to}: {reason}.") }
+            }
+            Event::Assigned { worker } => Entry::Note { topic: Topic::Other, text: format!("On the worker {worker}.") },
+            Event::Moving { departure } => {
+                let text = match departure {
+                    Some(Departure { host, there: Some(there), .. }) => {
+                        format!("Moved to {host}, where it is {there}.")
+                    }
+                    Some(Departure { host, .. }) => format!("Frozen for a move to {host}."),
+                    None => "The move was called off.".into(),
+                };
+                Entry::Note { topic: Topic::Other, text }
             }
             Event::Inherited { origin, .. } => Entry::Note { topic: Topic::Other, text: format!("{origin}.") },
             Event::Undone { .. } | Event::Redone { .. } => {

@@ -1,4 +1,4 @@
-//! An agent's address, and the credentials that may be sent to it.
+//! An address, and the credentials that may be sent to it.
 
 use std::net::IpAddr;
 
@@ -20,17 +20,17 @@ pub struct Endpoint {
 impl Endpoint {
     /// A user and password in the URL become basic authentication, unless there is a token.
     pub fn parse(url: &str, token: Option<&str>) -> Result<Self, String> {
-        let uri: Uri = url.parse().map_err(|_| "the agent's address is not a valid URL")?;
+        let uri: Uri = url.parse().map_err(|_| "the address is not a valid URL")?;
         let (websocket_only, encrypted) = match uri.scheme_str().map(str::to_ascii_lowercase).as_deref() {
             Some("ws") => (true, false),
             Some("wss") => (true, true),
             Some("http") => (false, false),
             Some("https") => (false, true),
-            _ => return Err("the agent's URL must start with ws://, wss://, http:// or https://".into()),
+            _ => return Err("the URL must start with ws://, wss://, http:// or https://".into()),
         };
         let authority = uri.authority().map_or("", |authority| authority.as_str());
         let (userinfo, address) = authority.rsplit_once('@').unwrap_or(("", authority));
-        let host = uri.host().filter(|host| !host.is_empty()).ok_or("the agent's URL has no host")?;
+        let host = uri.host().filter(|host| !host.is_empty()).ok_or("the URL has no host")?;
         let port = match address.strip_prefix(host) {
             Some("") => Some(if encrypted { 443 } else { 80 }),
             _ => uri.port_u16(),
@@ -40,7 +40,7 @@ impl Endpoint {
             websocket_only,
             encrypted,
             host: host.trim_matches(['[', ']']).to_owned(),
-            port: port.ok_or("the agent's URL has an invalid port")?,
+            port: port.ok_or("the URL has an invalid port")?,
             authorization: authorization(token, userinfo)?,
             location: format!("{address}{}{query}", uri.path()),
         };
@@ -60,7 +60,7 @@ impl Endpoint {
         format!("{}://{}", if self.encrypted { "wss" } else { "ws" }, self.location)
     }
 
-    fn is_loopback(&self) -> bool {
+    pub fn is_loopback(&self) -> bool {
         self.host.eq_ignore_ascii_case("localhost")
             || self.host.parse().is_ok_and(|address: IpAddr| address.to_canonical().is_loopback())
     }

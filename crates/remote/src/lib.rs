@@ -18,11 +18,11 @@ mod websocket;
 use std::io::{self, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use endpoint::Endpoint;
+pub use endpoint::Endpoint;
 use failure::Failure;
 pub use http::client::cause;
 use remote::{Pace, Remote};
-use trust::Trust;
+pub use trust::{Trust, provider};
 
 /// The first argument that makes the binary a bridge.
 pub const SUBCOMMAND: &str = "remote-agent";

@@ -32,7 +32,7 @@ impl Trust {
         TlsConfig::builder().unversioned_rustls_crypto_provider(provider()).root_certs(roots).build()
     }
 
-    pub fn for_websocket(&self) -> Result<Arc<ClientConfig>, rustls::Error> {
+    pub fn for_socket(&self) -> Result<Arc<ClientConfig>, rustls::Error> {
         let mut store = RootCertStore::empty();
         match self {
             Self::Public => store.roots.extend_from_slice(webpki_roots::TLS_SERVER_ROOTS),

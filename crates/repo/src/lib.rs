@@ -10,7 +10,7 @@ use std::io::Error;
 use std::path::{Path, PathBuf};
 
 pub use git::Toolchain;
-pub use snapshots::{Change, Kind, Lines, MAX_FILE_BYTES, Merged, Restored, Snapshots, TreeId};
+pub use snapshots::{Change, Kind, Lines, MAX_FILE_BYTES, Merged, Restored, Snapshots, TreeId, init};
 pub use uncommitted::{Checkout, Uncommitted};
 pub use worktrees::Source;
 

@@ -15,7 +15,7 @@ pub struct Source<'a> {
     git: Git,
 }
 
-fn text(path: &Path) -> Result<&str> {
+pub(crate) fn text(path: &Path) -> Result<&str> {
     path.to_str().ok_or_else(|| Error::other(format!("{path:?} is not UTF-8")))
 }
 
@@ -27,10 +27,24 @@ impl<'a> Source<'a> {
 
     /// Checks out the present commit, on no branch.
     pub fn add(&self, dir: &Path) -> Result<()> {
-        let head = self.head()?;
-        let args = ["worktree", "add", "--quiet", "--detach", "--force", "--force", "--no-checkout", text(dir)?, &head];
-        self.alone(&args)?;
+        self.add_empty(dir, &self.head()?)?;
         self.git.moved_to(dir).run(&["reset", "--hard", "--quiet", "--no-recurse-submodules"], b"").map(drop)
+    }
+
+    /// A worktree at a commit, with no files yet.
+    pub fn add_empty(&self, dir: &Path, commit: &str) -> Result<()> {
+        let commit = commit.parse::<TreeId>()?.to_string();
+        self.alone(&[
+            "worktree",
+            "add",
+            "--quiet",
+            "--detach",
+            "--force",
+            "--force",
+            "--no-checkout",
+            text(dir)?,
+            &commit,
+        ])
     }
 
     /// Git fails on meeting a worktree that is half made or half removed.

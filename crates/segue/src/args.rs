@@ -2,6 +2,7 @@ pub mod context;
 pub mod devices;
 mod history;
 pub mod jobs;
+pub mod machines;
 pub mod policy;
 mod run;
 
@@ -44,11 +45,13 @@ Jobs:
   flow      Run a file of steps
   batch     Run a prompt for each row of a file
   jobs      List, show, resume, cancel and prune jobs
+  worker    Run other machines' tasks from NATS; list and drain workers
 
 Coming and going:
   adopt     Take over a session that began in an agent itself
   export    Write a thread to one file, to go on elsewhere or to read
   import    Make a thread of such a file
+  move      Carry a thread and its files to another machine
 
 Asks and rules:
   approve   Say yes to an ask
@@ -63,10 +66,12 @@ Context and spend:
   mcp       Be an MCP server; list and import others
   skills    Show or install the skills with which an agent sets up Segue
 
-Other devices:
+Editors, devices and machines:
+  acp       Be an agent for an editor, with threads as its sessions
   pair      Let a phone in, by a QR code
   serve     Serve the web app and the API
   devices   List and revoke devices, or make a token for a program
+  hosts     List, pair with and forget other machines
 
 Setting up:
   agents    List, add, install, probe and sign in to agents
@@ -77,8 +82,9 @@ Setting up:
   completions  Print completions for a shell
 
 Options:
-  -h, --help     Print help
-  -V, --version  Print the version
+      --host HOST[:DIR]  Give any command to another machine's Segue
+  -h, --help             Print help
+  -V, --version          Print the version
 
 `segue COMMAND --help` tells more. THREAD is an id, or a name within the project; left out, it is the latest here.
 ";
@@ -90,6 +96,27 @@ pub struct Cli {
     pub command: Option<Command>,
     #[command(flatten)]
     pub chat: Flags,
+    /// Give the command to another machine's Segue, in its listener's directory or in DIR
+    #[arg(long, value_name = "HOST[:DIR]", env = "SEGUE_HOST", global = true, hide_env_values = true)]
+    pub host: Option<String>,
+}
+
+impl Cli {
+    /// Any other flag before a command makes it a chat's, so a leading --host is read apart.
+    pub fn read() -> Self {
+        let mut words: Vec<_> = std::env::args_os().collect();
+        let host = match words.get(1).and_then(|first| first.to_str()) {
+            Some("--host") if words.len() > 2 => {
+                words.drain(1..3).next_back().map(|host| host.to_string_lossy().into_owned())
+            }
+            Some(first) if first.starts_with("--host=") => {
+                Some(words.remove(1).to_string_lossy().replacen("--host=", "", 1))
+            }
+            _ => None,
+        };
+        let cli = Self::parse_from(words);
+        Self { host: host.or(cli.host).filter(|host| !host.is_empty()), ..cli }
+    }
 }
 
 #[derive(Subcommand)]
@@ -108,6 +135,22 @@ pub enum Command {
     Batch(Box<jobs::Batch>),
     /// List, show, resume, cancel and prune jobs
     Jobs(jobs::Jobs),
+    /// Take tasks from NATS and run them on this machine's agents, until Ctrl-C; list and drain workers
+    Worker(Box<machines::Worker>),
+    /// Carry a thread, its commits and its uncommitted changes to another machine, and print its id there
+    ///
+    /// It is frozen first, and let go once the other has confirmed. If that is cut off, the same command finishes it.
+    Move(machines::Move),
+    /// List, pair with and forget the machines that --host and `move` can name
+    Hosts {
+        #[command(subcommand)]
+        command: Option<machines::Hosts>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Be an ACP agent on stdio, for an editor to start. Its sessions are threads, and these flags are those of new ones
+    #[command(mut_args(|arg| if ["thread", "latest", "file", "cwd"].contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg }))]
+    Acp(Box<Flags>),
     /// List the threads, the latest first
     Threads {
         /// Include closed threads, and the agents' own sessions, which takes starting them
@@ -378,6 +421,12 @@ pub enum Command {
         /// What kind of agent to be, as JSON
         profile: Option<String>,
     },
+}
+
+impl Command {
+    pub fn needs_no_daemon(&self) -> bool {
+        matches!(self, Self::Hosts { .. } | Self::Skills { .. } | Self::Completions { .. } | Self::Scripted { .. })
+    }
 }
 
 #[derive(Args)]

@@ -122,8 +122,7 @@ impl Chat {
 
     fn follow(&mut self, id: String, after: u64) {
         let wake = Command::Wake { thread: id.clone(), turn: None, env: context::environment() };
-        let events =
-            self.client.twin().events(EventQuery { streams: id.clone(), after, follow: true }).on_reconnect(wake);
+        let events = self.client.twin().events(EventQuery::of(&id, after, true)).on_reconnect(wake);
         self.next().target = Target::Named(id.clone());
         let (view, (asks, open, running, context)) = (View::new(Format::Text, Purpose::Chat), Default::default());
         self.thread = Some(Joined { id, events, view, asks, open, running, context });

@@ -1,5 +1,6 @@
 //! One function for each command. Each is a call or two to the API, and a way to print the result.
 
+mod acp;
 mod agents;
 mod asks;
 mod attach;
@@ -11,6 +12,7 @@ mod devices;
 mod doctor;
 pub mod files;
 pub mod history;
+mod hosts;
 mod inbox;
 pub mod input;
 mod install;
@@ -27,6 +29,7 @@ pub mod run;
 mod save;
 pub mod threads;
 mod usage;
+mod worker;
 
 use segue_model::{Answer, Error, Result};
 
@@ -39,8 +42,23 @@ pub async fn dispatch(command: Command) -> Result<u8> {
         let profile = serde_json::from_str(profile.as_deref().unwrap_or("{}")).map_err(Error::usage)?;
         return segue_scripted::serve(&profile).map_err(Error::internal);
     }
+    if matches!(
+        command,
+        Command::Demo { .. }
+            | Command::Ui { .. }
+            | Command::Serve(_)
+            | Command::Pair { .. }
+            | Command::Worker(_)
+            | Command::Mcp { .. }
+    ) {
+        context::only_here("that command")?;
+    }
     let client = context::client;
     match command {
+        Command::Acp(flags) => return acp::acp(client()?, *flags).await,
+        Command::Worker(args) => worker::worker(client()?, *args).await,
+        Command::Hosts { command, json } => hosts::hosts(command, json.json).await,
+        Command::Move(args) => hosts::move_thread(client()?, args).await,
         Command::Run(args) => return run::run(client()?, *args).await,
         Command::Race(args) => return jobs::race(client()?, *args).await,
         Command::Land(args) => return jobs::land(client()?, args).await,

@@ -1,10 +1,55 @@
 //! What the process knows of its surroundings. The libraries are handed these, and never look them up.
 
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::SystemTime;
 
-pub use segue_client::surroundings::{absolute, caller, cwd, environment};
-use segue_client::{Binary, Client};
-use segue_model::{Build, Error, Millis, Result, ThreadInfo, ThreadRef};
+pub use segue_client::surroundings::absolute;
+use segue_client::{Binary, Client, surroundings};
+use segue_model::{Build, Caller, Environment, Error, Millis, Result, ThreadInfo, ThreadRef};
+
+/// With `--host`, the client of that machine and the directory there. Nothing of this process's then goes to it.
+static AFAR: OnceLock<(Client, PathBuf)> = OnceLock::new();
+
+pub async fn turn_to(host: Option<String>) -> Result<()> {
+    if let Some(host) = host.filter(|host| host != crate::hosts::HERE) {
+        let (client, about, dir) = crate::hosts::reach(&host).await?;
+        let _ = AFAR.set((client, dir.unwrap_or(about.cwd)));
+    }
+    Ok(())
+}
+
+pub fn is_afar() -> bool {
+    AFAR.get().is_some()
+}
+
+/// Refuses what needs the daemon's own machine.
+pub fn only_here(what: &str) -> Result<()> {
+    let Some(host) = AFAR.get().and_then(|(client, _)| client.host()) else { return Ok(()) };
+    Err(Error::usage(format!("{what} works only on the machine itself"))
+        .hint(format!("Run it on {}, or without --host.", host.name)))
+}
+
+pub fn cwd() -> Result<PathBuf> {
+    AFAR.get().map_or_else(surroundings::cwd, |(_, dir)| Ok(dir.clone()))
+}
+
+/// A path on the daemon's machine.
+pub fn at_daemon(path: &Path) -> Result<PathBuf> {
+    AFAR.get().map_or_else(|| absolute(path), |(_, dir)| Ok(dir.join(path)))
+}
+
+pub fn environment() -> Environment {
+    if is_afar() { Environment::default() } else { surroundings::environment() }
+}
+
+pub fn caller() -> Result<Caller> {
+    Ok(Caller { cwd: cwd()?, env: environment() })
+}
+
+pub fn machine_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().split('.').next().unwrap_or_default().to_owned()
+}
 
 pub fn binary() -> Result<Binary> {
     let path =
@@ -14,11 +59,15 @@ pub fn binary() -> Result<Binary> {
 }
 
 pub fn client() -> Result<Client> {
+    AFAR.get().map_or_else(own_client, |(client, _)| Ok(client.twin()))
+}
+
+pub fn own_client() -> Result<Client> {
     Client::of_user(binary()?)
 }
 
 pub fn search_path() -> String {
-    std::env::var("PATH").unwrap_or_default()
+    std::env::var("PATH").ok().filter(|_| !is_afar()).unwrap_or_default()
 }
 
 /// The thread that a THREAD argument means here.

@@ -79,7 +79,7 @@ impl Interrupts {
         std::future::poll_fn(any).await;
     }
 
-    async fn next(&mut self) {
+    pub async fn next(&mut self) {
         if !std::mem::take(&mut self.held) {
             self.receive().await;
         }
@@ -123,7 +123,7 @@ impl Follow {
         // Commands are sent from tasks, so that Ctrl-C is heard even if the daemon does not answer.
         let (commands, mut calls) = (client.twin(), tokio::task::JoinSet::new());
         let live = !matches!(self.until, Until::LogEnds);
-        let mut events = client.events(EventQuery { streams: self.thread.clone(), after: self.after, follow: live });
+        let mut events = client.events(EventQuery::of(&self.thread, self.after, live));
         if let (Some(env), Until::TurnEnds(turn)) = (self.env.take(), &self.until) {
             events = events.on_reconnect(Command::Wake { thread: self.thread.clone(), turn: Some(*turn), env });
         }

@@ -8,13 +8,13 @@ mod context;
 mod daemon;
 mod dialogue;
 mod follow;
+mod hosts;
 mod prompter;
 mod stdio;
 mod view;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use segue_model::{DAEMON_SUBCOMMAND, Error, Home, REVIVE_SUBCOMMAND, Result};
 
 fn main() -> ExitCode {
@@ -45,10 +45,11 @@ fn main() -> ExitCode {
 /// Inlined, its large futures would be on the stack of every keeper.
 #[inline(never)]
 fn command_line() -> Result<u8> {
-    match args::Cli::parse() {
-        args::Cli { command: Some(command), .. } => block_on(commands::dispatch(command)),
-        args::Cli { chat, .. } => block_on(chat::chat(chat)),
-    }
+    let args::Cli { command, chat, host } = args::Cli::read();
+    block_on(async {
+        context::turn_to(host.filter(|_| !command.as_ref().is_some_and(args::Command::needs_no_daemon))).await?;
+        if let Some(command) = command { commands::dispatch(command).await } else { chat::chat(chat).await }
+    })
 }
 
 #[inline(never)]

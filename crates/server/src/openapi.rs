@@ -63,7 +63,12 @@ impl Types {
             ("remove", self.of::<Option<String>>()),
             ("diff", self.of::<Diff>()),
             ("undo", self.of::<Undid>()),
-            ("fork adopt", self.of::<ThreadInfo>()),
+            (
+                "depart",
+                Self::any_of([self.of::<Bearings>(), self.of::<Departure>(), self.of::<Manifest>(), self.of::<()>()]),
+            ),
+            ("arrive", Self::any_of([self.of::<Berth>(), self.of::<ThreadInfo>(), self.of::<Option<String>>()])),
+            ("open fork adopt", self.of::<ThreadInfo>()),
             ("sessions", self.of::<OwnSessions>()),
             ("export", self.of::<Exported>()),
             ("import", self.of::<Imported>()),
@@ -86,7 +91,7 @@ impl Types {
             ("add_device pair", self.of::<Credential>()),
             ("offer_pairing", self.of::<Offer>()),
             ("wake close rename answer seen job_results add_agent remove_agent set_config", self.of::<()>()),
-            ("remove_device subscribe stop_daemon exit_daemon", self.of::<()>()),
+            ("file_served remove_device subscribe stop_daemon exit_daemon", self.of::<()>()),
         ];
         replies
             .iter()
@@ -101,7 +106,7 @@ fn operation(target: &str, summary: &str, kind: &str, reply: Value) -> (String, 
     let parameter = |name: &str, place: &str| {
         let kind = match name {
             "limit" | "days" | "after" | "before" | "turn" | "seq" | "index" => "integer",
-            "closed" | "follow" => "boolean",
+            "closed" | "follow" | "tether" | "read" | "write" => "boolean",
             _ => "string",
         };
         json!({"name": name, "in": place, "required": place == "path", "schema": {"type": kind}})
@@ -152,7 +157,13 @@ fn document() -> Value {
             lines,
             types.of::<Frame>(),
         ),
-        operation("events?streams&after&follow", "The log, from a cursor", lines, json!({"type": "object"})),
+        operation(
+            "editor?thread&read&write",
+            "The reads and writes that an editor is to do for an agent",
+            lines,
+            types.of::<FileRequest>(),
+        ),
+        operation("events?streams&after&follow&tether", "The log, from a cursor", lines, json!({"type": "object"})),
         operation("jobs/{job}/results", "A batch's rows with their results", "text/csv", json!({"type": "string"})),
         operation("media/{seq}/{index}", "An attachment's bytes", "*/*", json!({"type": "string", "format": "binary"})),
     ];

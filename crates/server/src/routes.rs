@@ -15,8 +15,8 @@ use bytes::Bytes;
 use segue_hub::{Follower, Hub, Peer};
 use segue_jobs::Jobs;
 use segue_model::{
-    Access, AgentRow, Build, DaemonStatus, Error, ErrorKind, EventQuery, MAX_BODY_BYTES, Result, ResultsFormat,
-    SearchQuery, ThreadQuery, ThreadRef,
+    Access, AgentRow, Build, DaemonStatus, Error, ErrorKind, EventQuery, FileOffer, MAX_BODY_BYTES, Result,
+    ResultsFormat, SearchQuery, ThreadQuery, ThreadRef,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -80,6 +80,7 @@ pub fn router(jobs: Arc<Jobs>, build: Build) -> Router {
             }),
         )
         .route("/api/live", get(live))
+        .route("/api/editor", get(editor))
         .route("/api/media/{seq}/{index}", get(media))
         .route(
             "/api/models",
@@ -186,6 +187,18 @@ async fn live(State(hub): Hubbed, Extension(peer): Called, Query(viewed): Query<
     }
 }
 
+/// One request a line, for as long as the editor reads them.
+async fn editor(State(hub): Hubbed, Extension(peer): Called, Query(offer): Query<FileOffer>) -> Response {
+    let seated = peer.may_act_for_user().and_then(|()| hub.seat_editor(offer));
+    seated.map_or_else(failure, |editor| {
+        let requests = futures_util::stream::unfold((editor, hub, peer), async |(mut editor, hub, peer)| {
+            let request = editor.next().await.filter(|_| hub.check_standing(&peer).is_ok())?;
+            Some((Ok::<_, Infallible>(format!("{}\n", json!(request))), (editor, hub, peer)))
+        });
+        ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(requests)).into_response()
+    })
+}
+
 async fn results(State(jobs): Jobbed, Path(job): Path<String>) -> Response {
     let csv = tokio::task::spawn_blocking(move || {
         let mut csv = vec![];
@@ -258,6 +271,15 @@ async fn command(State(jobs): Jobbed, Extension(peer): Called, body: Body) -> Re
     }
 }
 
+/// Cancels the work of these threads when it is dropped.
+struct Tether(Arc<Hub>, Vec<String>);
+
+impl Drop for Tether {
+    fn drop(&mut self) {
+        self.0.cut_tether(std::mem::take(&mut self.1));
+    }
+}
+
 enum Source {
     Live(Follower, Arc<Hub>, Peer),
     Stored { hub: Arc<Hub>, streams: Vec<String>, after: u64 },
@@ -266,15 +288,16 @@ enum Source {
 
 /// One event a line. If the stream has to end early, its last line is an error instead.
 async fn events(State(hub): Hubbed, Extension(peer): Called, Query(query): Query<EventQuery>) -> Response {
-    if let Err(error) = peer.may_read(Some(&query.streams)) {
+    if let Err(error) = if query.tether { peer.may_act_for_user() } else { peer.may_read(Some(&query.streams)) } {
         return failure(error);
     }
-    let streams = query.streams.split(',').filter(|stream| !stream.is_empty()).map(str::to_owned).collect();
+    let streams: Vec<_> = query.streams.split(',').filter(|stream| !stream.is_empty()).map(str::to_owned).collect();
+    let tether = query.tether.then(|| Tether(hub.clone(), streams.clone()));
     let source = match query.follow {
         true => Source::Live(hub.follow(streams, query.after), hub, peer),
         false => Source::Stored { hub, streams, after: query.after },
     };
-    let pages = futures_util::stream::unfold(source, async |mut source| {
+    let pages = futures_util::stream::unfold((source, tether), async |(mut source, tether)| {
         let page = match &mut source {
             Source::Live(follower, hub, peer) => {
                 follower.next().await.and_then(|page| hub.check_standing(peer).map(|()| page))
@@ -285,8 +308,8 @@ async fn events(State(hub): Hubbed, Extension(peer): Called, Query(query): Query
             Source::Ended => return None,
         };
         Some(match page {
-            Ok(page) => (Ok::<_, Infallible>(page.lines), source),
-            Err(error) => (Ok(Bytes::from(format!("{}\n", json!({"error": error})))), Source::Ended),
+            Ok(page) => (Ok::<_, Infallible>(page.lines), (source, tether)),
+            Err(error) => (Ok(Bytes::from(format!("{}\n", json!({"error": error})))), (Source::Ended, tether)),
         })
     });
     ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(pages)).into_response()

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use rusqlite::{Connection, params};
-use segue_model::{Dollars, Event, Result, Spent, Standing, Tally, TaskInfo, TaskKind, ThreadInfo};
+use segue_model::{
+    Dollars, Event, HOME_STREAM, Origin, Result, Spent, Standing, Tally, TaskInfo, TaskKind, ThreadInfo,
+};
 use serde::de::DeserializeOwned;
 
 use crate::views::{all, one};
@@ -18,6 +20,13 @@ pub(crate) fn fold(db: &Connection, stream: &str, seq: i64, turn: Option<u32>, e
         }
         Event::JobMemo { key, value } => {
             execute(db, "INSERT OR REPLACE INTO memos VALUES (?, ?, ?)", [stream, key, &value.to_string()])
+        }
+        // What became of a move is remembered under its id, even when its thread has gone.
+        Event::Inherited { origin: Origin::Moved { transfer, .. }, .. } => {
+            execute(db, "INSERT OR REPLACE INTO memos VALUES (?, ?, json_quote(?))", [HOME_STREAM, transfer, stream])
+        }
+        Event::MoveRefused { transfer } => {
+            execute(db, "INSERT OR IGNORE INTO memos VALUES (?, ?, 'null')", [HOME_STREAM, transfer])
         }
         Event::TaskUpdate { task } => {
             let sql = "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)

@@ -263,7 +263,16 @@ impl Store {
 impl Inner {
     fn commit(&mut self, commit: &Commit) -> Attempt<()> {
         let lasting = |draft: &Draft| {
-            matches!(draft.event, Some(Event::TurnEnded(_) | Event::Undone { .. } | Event::Redone { .. }))
+            matches!(
+                draft.event,
+                Some(
+                    Event::TurnEnded(_)
+                        | Event::Undone { .. }
+                        | Event::Redone { .. }
+                        | Event::Moving { .. }
+                        | Event::MoveRefused { .. }
+                )
+            )
         };
         let removes = commit.drafts.iter().any(|draft| matches!(draft.event, Some(Event::ThreadRemoved { .. })));
         if removes {

@@ -14,7 +14,8 @@ pub struct Listening {
     /// For a browser on this machine, and for a phone if one can reach it.
     pub local_url: String,
     pub remote_url: Option<String>,
-    pub is_self_signed: bool,
+    /// The SHA-256 of its certificate, if Segue made that.
+    pub fingerprint: Option<String>,
     /// What it was started with.
     pub options: crate::Options,
 }
@@ -68,7 +69,7 @@ impl Listening {
         address: SocketAddr,
         has_tls: bool,
         public: Option<String>,
-        is_self_signed: bool,
+        fingerprint: Option<String>,
         options: crate::Options,
     ) -> Self {
         let url = |ip| format!("{}://{}", if has_tls { "https" } else { "http" }, SocketAddr::new(ip, address.port()));
@@ -76,7 +77,7 @@ impl Listening {
             any if any.is_unspecified() => (IpAddr::from([127, 0, 0, 1]), own_addresses().first().copied()),
             own => (own, Some(own).filter(|own| !own.is_loopback())),
         };
-        Self { address, local_url: url(local), remote_url: public.or(remote.map(url)), is_self_signed, options }
+        Self { address, local_url: url(local), remote_url: public.or(remote.map(url)), fingerprint, options }
     }
 
     pub(crate) fn post(&self, home: &Home) -> Result<Notice> {

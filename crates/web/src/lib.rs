@@ -3,12 +3,14 @@
 //! It is a client of the daemon like any other, in the process of `segue ui`, `serve` or `pair`. So it has that command's
 //! environment to lend, outlives any daemon, and keeps strangers' bytes out of the one that holds the log.
 
+mod acp;
 mod address;
 mod bundle;
 mod guards;
 mod push;
 mod relay;
 mod tls;
+mod transfers;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -43,8 +45,6 @@ pub struct Listener {
     tls: Option<TlsAcceptor>,
     site: Arc<Site>,
     pub listening: Listening,
-    /// The SHA-256 of a certificate that Segue made, to compare with what a browser shows.
-    pub fingerprint: Option<String>,
     _notice: address::Notice,
 }
 
@@ -57,6 +57,7 @@ struct Site {
     public_url: Option<String>,
     is_self_signed: bool,
     push_key: push::Key,
+    editors: acp::Editors,
 }
 
 impl Listener {
@@ -79,10 +80,11 @@ impl Listener {
             None => tls::generated(&home, &hosts).map(|(tls, fingerprint)| (Some(tls), Some(fingerprint)))?,
         };
         let public_url = public.map(|public| public.url);
-        let listening = Listening::new(address, tls.is_some(), public_url.clone(), fingerprint.is_some(), options);
-        let (push_key, is_self_signed) = (push::Key::load(&home)?, listening.is_self_signed);
-        let site = Arc::new(Site { client, caller, hosts, public_url, is_self_signed, push_key });
-        Ok(Self { socket, tls, site, _notice: listening.post(&home)?, listening, fingerprint })
+        let listening = Listening::new(address, tls.is_some(), public_url.clone(), fingerprint, options);
+        let (push_key, is_self_signed) = (push::Key::load(&home)?, listening.fingerprint.is_some());
+        let site =
+            Arc::new(Site { client, caller, hosts, public_url, is_self_signed, push_key, editors: Default::default() });
+        Ok(Self { socket, tls, site, _notice: listening.post(&home)?, listening })
     }
 
     /// Never returns.
@@ -111,14 +113,14 @@ impl Listener {
     }
 }
 
-async fn converse(socket: impl AsyncRead + AsyncWrite + Unpin, router: axum::Router) {
+async fn converse(socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, router: axum::Router) {
     let mut builder = http1::Builder::new();
     let builder = builder.timer(TokioTimer::new()).header_read_timeout(GREETING);
-    let _ = builder.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router)).await;
+    let _ = builder.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router)).with_upgrades().await;
 }
 
 /// Only the user can read it, and no reader sees half of it.
-fn write_private(path: &std::path::Path, content: &[u8]) -> Result<()> {
+pub fn write_private(path: &std::path::Path, content: &[u8]) -> Result<()> {
     use std::io::Write;
     use std::os::unix::fs::OpenOptionsExt;
     let draft = path.with_extension(std::process::id().to_string());

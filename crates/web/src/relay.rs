@@ -15,7 +15,7 @@ use segue_model::{About, Access, Command, Credential, Device, Error, Invitation,
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Listening, Site};
+use crate::{Listening, Site, transfers};
 
 const MAX_SMALL_BODY_BYTES: usize = 4 << 10;
 const UPLOAD_PATIENCE: Duration = Duration::from_secs(600);
@@ -25,6 +25,8 @@ type Sited = State<Arc<Site>>;
 pub fn router(site: Arc<Site>) -> Router {
     Router::new()
         .route("/api/about", get(async |State(site): Sited, headers: HeaderMap| reply(about(&site, &headers).await)))
+        .route("/acp", get(crate::acp::serve).post(crate::acp::serve).delete(crate::acp::serve))
+        .route("/api/files/{name}", get(transfers::file).put(transfers::file).delete(transfers::file))
         .route("/api/pair", post(async |State(site): Sited, body: Body| reply(pair(&site, body).await)))
         .route(
             "/api/invitations",
@@ -46,19 +48,22 @@ pub fn router(site: Arc<Site>) -> Router {
 
 impl Site {
     /// A request with no token does not even start a daemon.
-    fn client_for(&self, headers: &HeaderMap) -> Result<Client> {
+    pub fn client_for(&self, headers: &HeaderMap) -> Result<Client> {
         let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let token = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
         Ok(self.client.twin().on_behalf_of(token.ok_or_else(Device::unknown)?.into()))
     }
 }
 
-async fn read<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T> {
+pub async fn bytes_of(body: Body, limit: usize) -> Result<Bytes> {
     let bytes =
         tokio::time::timeout(UPLOAD_PATIENCE, axum::body::to_bytes(body, limit)).await.ok().and_then(Result::ok);
-    let bytes = bytes
-        .ok_or_else(|| Error::usage(format!("the request is cut off, or over the limit of {} KiB", limit >> 10)))?;
-    serde_json::from_slice(&bytes).map_err(|error| Error::usage(format!("the request is malformed: {error}")))
+    bytes.ok_or_else(|| Error::usage(format!("the request is cut off, or over the limit of {} KiB", limit >> 10)))
+}
+
+async fn read<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T> {
+    serde_json::from_slice(&bytes_of(body, limit).await?)
+        .map_err(|error| Error::usage(format!("the request is malformed: {error}")))
 }
 
 async fn about(site: &Site, headers: &HeaderMap) -> Result<About> {
@@ -99,6 +104,7 @@ async fn command(site: &Site, request: Request) -> Result<Response> {
 async fn query(site: &Site, request: Request) -> Result<Response> {
     let mut fields: Vec<(String, String)> =
         serde_urlencoded::from_str(request.uri().query().unwrap_or_default()).map_err(Error::usage)?;
+    fields.retain(|(name, value)| name != "path" || !value.is_empty());
     for (name, own) in [("cwd", site.caller.cwd.to_str()), ("path", site.caller.env.get("PATH"))] {
         if fields.iter().all(|(given, _)| given != name) {
             fields.extend(own.map(|own| (name.into(), own.into())));

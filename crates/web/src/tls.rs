@@ -6,7 +6,6 @@ use std::sync::Arc;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use segue_model::{Error, Home, Result};
-use sha2::{Digest, Sha256};
 use tokio_rustls::TlsAcceptor;
 
 pub fn given(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
@@ -32,7 +31,7 @@ fn load(certificate: &Path, key: &Path) -> Result<(TlsAcceptor, String)> {
     let private = PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, error))?;
     let digest = chain
         .first()
-        .map(Sha256::digest)
+        .map(|own| segue_client::fingerprint_of(own))
         .ok_or_else(|| Error::usage(format!("{} holds no certificate", certificate.display())))?;
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc would swell every process")]
     let builder = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
@@ -42,5 +41,5 @@ fn load(certificate: &Path, key: &Path) -> Result<(TlsAcceptor, String)> {
     let config = config.map_err(|error| {
         Error::usage(format!("cannot use {} with {}: {error}", certificate.display(), key.display()))
     })?;
-    Ok((Arc::new(config).into(), digest.iter().map(|byte| format!("{byte:02X}")).collect::<Vec<_>>().join(":")))
+    Ok((Arc::new(config).into(), digest))
 }

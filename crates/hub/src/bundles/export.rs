@@ -24,7 +24,24 @@ struct Output<'a> {
     bytes: u64,
 }
 
-impl Output<'_> {
+impl<'a> Output<'a> {
+    fn over(path: &'a Path) -> Result<Self> {
+        let file =
+            File::options().write(true).truncate(true).open(path).map_err(|error| Error::file("write", path, error))?;
+        Ok(Self { path, file: BufWriter::new(file), digest: Sha256::new(), bytes: 0 })
+    }
+
+    fn seal(&mut self) -> Result<()> {
+        self.line(&Trailer::Sha256(hex(self.digest.clone())))
+    }
+
+    fn finish(mut self) -> Result<()> {
+        self.file
+            .flush()
+            .and_then(|()| self.file.get_ref().sync_data())
+            .map_err(|error| Error::file("write", self.path, error))
+    }
+
     fn write(&mut self, text: &str) -> Result<()> {
         self.digest.update(text);
         self.bytes += text.len() as u64;
@@ -42,9 +59,7 @@ impl Output<'_> {
 impl Hub {
     pub(crate) fn export(&self, thread: &str, path: &Path, as_markdown: bool, env: &Environment) -> Result<Exported> {
         let (thread, masker) = (self.existing(thread)?, Masker::new(env));
-        let file =
-            File::options().write(true).truncate(true).open(path).map_err(|error| Error::file("write", path, error))?;
-        let mut out = Output { path, file: BufWriter::new(file), digest: Sha256::new(), bytes: 0 };
+        let mut out = Output::over(path)?;
         let mut exported =
             Exported { file: path.into(), turns: thread.turns, masked: 0, patch: None, caveats: Caveats::default() };
         let title = masker.text(&thread.title).into_owned();
@@ -67,10 +82,18 @@ impl Hub {
             exported.masked = self.each_masked(&thread, &masker, |event| out.line(&event))?;
             exported.patch = patch.as_ref().map(Vec::len);
             patch.into_iter().try_for_each(|patch| out.line(&Trailer::Patch(STANDARD.encode(patch))))?;
-            out.line(&Trailer::Sha256(hex(out.digest.clone())))?;
+            out.seal()?;
         }
-        let synced = out.file.flush().and_then(|()| out.file.get_ref().sync_data());
-        synced.map(|()| exported).map_err(|error| Error::file("write", path, error))
+        out.finish().map(|()| exported)
+    }
+
+    /// For another of the user's own machines, so nothing is masked.
+    pub(crate) fn export_log(&self, thread: &str, path: &Path) -> Result<()> {
+        let mut out = Output::over(path)?;
+        out.line(&Heading { segue_bundle: VERSION, title: String::new(), caveats: Caveats::default() })?;
+        self.store
+            .each_line(thread, 0..=self.cursor(), |_, line| out.write(&(String::from_utf8_lossy(line) + "\n")))?;
+        out.seal().and_then(|()| out.finish())
     }
 }
 

@@ -20,7 +20,7 @@ impl Hub {
         let id = self.plant(
             command,
             history,
-            Seed { name, title: Some(title), origin: Origin::Bundle, settings, session: None },
+            Seed { id: None, name, title: Some(title), origin: Origin::Bundle, settings, more: None },
         )?;
         Ok(Imported { thread: self.existing(&id)?, patch: patch.len(), caveats })
     }
@@ -32,7 +32,7 @@ impl Hub {
 }
 
 /// Hands over each event, and returns the heading and the patch. Nothing may be trusted until it has returned.
-fn read(path: &Path, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<(Heading, Vec<u8>)> {
+pub fn read(path: &Path, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<(Heading, Vec<u8>)> {
     let refused = |why: &dyn std::fmt::Display| Error::usage(format!("cannot import {}: {why}", path.display()));
     let found = path.metadata().map_err(|error| refused(&error))?;
     if !found.is_file() || found.len() > MAX_BUNDLE_BYTES {

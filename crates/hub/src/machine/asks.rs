@@ -112,6 +112,7 @@ impl Machine {
             (Deed::Elicit(content), accepted) => Ok(segue_acp::elicitation_reply(accepted, content)),
             (_, None) => Err(RpcError::new(code::CANCELLED, "Request cancelled")),
             (_, Some(false)) => Err(RpcError::new(code::INTERNAL, format!("Permission denied: {why}"))),
+            (deed, Some(true)) if self.is_for_editor(&deed) => return self.plan_referral(pending.request, deed),
             (Deed::Read { root, path, line, limit }, Some(true)) => self.read_file(&root, &path, line, limit),
             (Deed::Write(write), Some(true)) => return self.plan_write(pending.request, write),
             (Deed::Run(plan), Some(true)) => self.open_terminal(*plan),

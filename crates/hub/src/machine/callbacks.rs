@@ -96,7 +96,10 @@ impl Machine {
         limit: Option<usize>,
     ) -> Served<()> {
         let (real, root) = self.confine(Access::Read, path)?;
-        real.metadata().map_err(|error| failure("read", path, &error))?;
+        // An editor may have a file that was never saved.
+        if !self.hub.has_editor(&self.thread.id, false) {
+            real.metadata().map_err(|error| failure("read", path, &error))?;
+        }
         // An agent reads a file in order to edit it, and may read it more than once.
         let covers = |grant: &Grant| matches!(&grant.what, Granted::Read(path) | Granted::Write(path) if *path == real);
         let (granted, name) = (self.live()?.grants.iter().any(covers), real.display().to_string());
@@ -121,7 +124,7 @@ impl Machine {
     }
 
     /// Links may have changed while a person was deciding.
-    fn check_unmoved(&mut self, path: &Path) -> Served<()> {
+    pub(super) fn check_unmoved(&mut self, path: &Path) -> Served<()> {
         let moved = self.live()?.resolve(path).as_deref() != Some(path);
         if moved { Err(RpcError::new(code::INTERNAL, format!("{} has become a link", path.display()))) } else { Ok(()) }
     }
@@ -162,6 +165,10 @@ impl Machine {
         let umask = self.envs.get(&env).and_then(Environment::umask);
         files::write(&root, &path, &content, umask, &self.thread.id)
             .map_err(|error| failure("write", &path, &error))?;
+        self.note_written(path, patch)
+    }
+
+    pub(super) fn note_written(&mut self, path: PathBuf, patch: String) -> Served {
         self.live()?.session.note_work();
         self.drafts.push(Actor::Agent, Event::FileWritten { path, patch });
         Ok(json!({}))
@@ -203,7 +210,7 @@ impl Machine {
 }
 
 /// What a write would change, as a patch.
-fn change(FileWrite { root, path, content }: &FileWrite) -> String {
+pub fn change(FileWrite { root, path, content }: &FileWrite) -> String {
     let before = files::read(root, path, None, None).ok();
     segue_model::patch_excerpt(&segue_agents::unified_diff(&path.to_string_lossy(), before.as_deref(), content))
 }

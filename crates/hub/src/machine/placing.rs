@@ -97,7 +97,7 @@ impl Machine {
         // Only now may it be known that a custom command is an agent that never asks.
         let settings = &Settings { enforcement: agent.enforcement(settings)?, ..settings.clone() };
         let (servers, rules) =
-            (mcp_servers(&config, settings)?, policies::rules(&config, settings, &self.thread.rules));
+            (mcp_servers(&config, settings, caller)?, policies::rules(&config, settings, &self.thread.rules));
         let policy = policies::policy(rules, settings, caller, None);
         agent.hand_rules(&policy, &policies::roots(settings)[0], servers.keys());
         let (mut env, mut left_out) = agent.environment(caller, &servers, &settings.cwd)?;
@@ -210,6 +210,7 @@ impl Machine {
             asks: vec![],
             grants: vec![],
             writes: vec![],
+            referrals: vec![],
             terminals: vec![],
             terminals_made: 0,
         });

@@ -39,7 +39,7 @@ fn dial(remote: &Remote) -> io::Result<TcpStream> {
 
 fn encrypt(remote: &Remote, tcp: &mut TcpStream) -> io::Result<ClientConnection> {
     let name = ServerName::try_from(remote.endpoint.host.clone()).map_err(io::Error::other)?;
-    let tls = remote.trust.for_websocket().and_then(|config| ClientConnection::new(config, name));
+    let tls = remote.trust.for_socket().and_then(|config| ClientConnection::new(config, name));
     let mut tls = tls.map_err(io::Error::other)?;
     while tls.is_handshaking() {
         tls.complete_io(tcp)

@@ -21,7 +21,7 @@ impl Snapshots {
             return Ok(Merged { tree: theirs.clone(), conflicts: vec![] });
         }
         let base = self.commit(base, None, "base")?;
-        let (ours, theirs) = (self.commit(ours, Some(&base), "ours")?, self.commit(theirs, Some(&base), "theirs")?);
+        let (ours, theirs) = (self.commit(ours, Some(&*base), "ours")?, self.commit(theirs, Some(&*base), "theirs")?);
         let args = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", &ours, &theirs];
         let output = self.git.start(&args)?.finish(b"", u64::MAX, &[0, 1]);
         let output = output.map_err(|error| Error::other(format!("a merge needs git 2.38 or later: {error}")))?;
@@ -62,9 +62,14 @@ impl Snapshots {
     }
 
     /// A commit of Segue's own, which is on no branch.
-    pub(super) fn commit(&self, tree: &TreeId, parent: Option<&str>, message: &str) -> Result<String> {
+    pub fn commit<'a>(
+        &self,
+        tree: &TreeId,
+        parents: impl IntoIterator<Item = &'a str>,
+        message: &str,
+    ) -> Result<String> {
         let mut args = vec!["commit-tree", "--no-gpg-sign", &tree.0];
-        args.extend(parent.into_iter().flat_map(|parent| ["-p", parent]));
+        args.extend(parents.into_iter().flat_map(|parent| ["-p", parent]));
         self.git.as_segue().line(&args, message.as_bytes())
     }
 }

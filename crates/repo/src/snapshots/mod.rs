@@ -9,6 +9,7 @@ mod diff;
 mod ignored;
 mod index;
 mod merge;
+mod parcels;
 mod refs;
 mod restore;
 mod take;
@@ -25,6 +26,7 @@ use std::{fmt, str};
 
 pub use diff::{Change, Kind, Lines};
 pub use merge::Merged;
+pub use parcels::init;
 pub use restore::Restored;
 
 use crate::git::Git;

@@ -36,12 +36,6 @@ impl Snapshots {
             .parse()
     }
 
-    /// Whether a saved snapshot has only a mark of some file.
-    pub fn holds_oversized(&self, name: &str) -> Result<bool> {
-        let listed = self.git.run(&["ls-tree", "-r", "-z", name], b"")?;
-        Ok(crate::git::fields(&listed).any(|entry| entry.starts_with(super::Mode::Oversized.octal().as_bytes())))
-    }
-
     fn update(&self, names: &[&str], script: &str) -> Result<()> {
         let run = || self.git.run(&["update-ref", "--no-deref", "--stdin"], script.as_bytes()).map(drop);
         let _lock = self.lock()?;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
+use super::machines::Nats;
 use super::{Flags, Json, variable};
 
 /// How a command sees its job through.
@@ -22,7 +23,7 @@ pub struct Attending {
 
 #[derive(Args, Clone, Default)]
 pub struct Pace {
-    /// How many tasks run at once [default: 4, or all of a race's]
+    /// How many tasks run at once [default: 4, all of a race's, or on workers up to 256]
     #[arg(long, value_name = "N")]
     pub parallel: Option<usize>,
     /// How many of them on one agent
@@ -61,6 +62,8 @@ pub struct Race {
     pub attending: Attending,
     #[command(flatten)]
     pub flags: Flags,
+    #[command(flatten)]
+    pub nats: Nats,
 }
 
 #[derive(Args, Default)]
@@ -117,6 +120,8 @@ pub struct Flow {
     pub attending: Attending,
     #[command(flatten)]
     pub flags: Flags,
+    #[command(flatten)]
+    pub nats: Nats,
 }
 
 #[derive(Args)]
@@ -154,6 +159,8 @@ pub struct Batch {
     pub attending: Attending,
     #[command(flatten)]
     pub flags: Flags,
+    #[command(flatten)]
+    pub nats: Nats,
 }
 
 #[derive(Args, Clone, Default)]
@@ -197,6 +204,8 @@ pub enum JobsCommand {
         trust: bool,
         #[command(flatten)]
         attending: Attending,
+        #[command(flatten)]
+        nats: Nats,
     },
     /// Stop a job and its tasks
     Cancel { job: Option<String> },

@@ -20,7 +20,7 @@ pub async fn agents(mut client: Client, command: Option<Agents>, markdown: bool,
         Some(Agents::Add { name, like, env, url, token_env, remote_cwd, mut command }) => {
             // It will be started from wherever its thread works.
             if let Some(program) = command.first_mut().filter(|program| program.contains('/')) {
-                *program = context::absolute(program.as_ref())?.to_string_lossy().into_owned();
+                *program = context::at_daemon(program.as_ref())?.to_string_lossy().into_owned();
             }
             let agent = NewAgent {
                 name: name.clone(),

@@ -31,8 +31,8 @@ pub async fn export(mut client: Client, Export { thread, output, markdown, json 
     };
     // Not beside the output, where it would be among the uncommitted changes.
     let draft = NamedTempFile::new().map_err(failed)?;
-    let export = Command::Export { thread, file: draft.path().into(), markdown, env: context::environment() };
-    let mut exported: Exported = client.command(export).await?;
+    let export = |file| Command::Export { thread, file, markdown, env: context::environment() };
+    let mut exported: Exported = client.command_into(draft.path(), export).await?;
     match &output {
         Some(path) => deliver(draft, path).map_err(failed)?,
         None => print(draft.path())?,
@@ -92,6 +92,7 @@ pub fn print(path: &Path) -> Result<()> {
 }
 
 pub async fn import(mut client: Client, Import { file, name, apply, patch, json }: Import) -> Result<()> {
+    apply.then(|| context::only_here("--apply")).transpose()?;
     let given = if file == Path::new("-") { "/dev/stdin".into() } else { context::absolute(&file)? };
     let unreadable = |error| Error::usage(format!("cannot read {}: {error}", file.display()));
     let mut copy = None;
@@ -106,7 +107,7 @@ pub async fn import(mut client: Client, Import { file, name, apply, patch, json 
     }
     let (mut changes, mut base) = (vec![], None);
     if apply || patch {
-        let BundledPatch { base64, caveats } = client.command(Command::BundledPatch { file: path.clone() }).await?;
+        let BundledPatch { base64, caveats } = client.command_on(&path, |file| Command::BundledPatch { file }).await?;
         changes = STANDARD.decode(base64).map_err(Error::internal)?;
         if patch {
             tell_caveats(&caveats);
@@ -119,8 +120,9 @@ pub async fn import(mut client: Client, Import { file, name, apply, patch, json 
         base.as_deref().unwrap_or("an empty repository")
     );
     git_apply(&changes, true).map_err(|error| error.hint(hint))?;
+    let caller = context::caller()?;
     let Imported { thread, patch, caveats } =
-        client.command(Command::Import { file: path, name, caller: context::caller()? }).await?;
+        client.command_on(&path, |file| Command::Import { file, name, caller }).await?;
     git_apply(&changes, false)?;
     tell_caveats(&caveats);
     let changes = match (patch, apply) {

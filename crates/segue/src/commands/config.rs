@@ -13,7 +13,7 @@ pub async fn config(mut client: Client, command: Option<Config>, json: bool) -> 
         Config::Get { key } => get(client.config(&context::cwd()?).await?, key, json),
         Config::Set { key, value } => client.command(Command::SetConfig { key, value: Some(value) }).await,
         Config::Unset { key } => client.command(Command::SetConfig { key, value: None }).await,
-        Config::Path => stdio::out(format!("{}\n", file.display())),
+        Config::Path => context::only_here("`config path`").and_then(|()| stdio::out(format!("{}\n", file.display()))),
         Config::Edit => {
             edit(&file)?;
             client.config(&context::cwd()?).await.map(drop)
@@ -42,6 +42,7 @@ fn get(mut settings: Vec<Setting>, key: Option<String>, json: bool) -> Result<()
 }
 
 pub fn edit(file: &Path) -> Result<()> {
+    context::only_here("editing a file")?;
     if let Some(dir) = file.parent() {
         std::fs::create_dir_all(dir).map_err(|error| Error::file("create", dir, error))?;
     }

@@ -49,7 +49,11 @@ async fn find_or_bind(
 
 async fn stay(listener: Option<Listener>) -> Result<u8> {
     let Some(listener) = listener else { return Ok(0) };
-    listener.fingerprint.iter().for_each(|digest| view::tell(&format!("Its certificate's SHA-256 is {digest}.")));
+    listener
+        .listening
+        .fingerprint
+        .iter()
+        .for_each(|digest| view::tell(&format!("Its certificate's SHA-256 is {digest}.")));
     view::tell(&format!("Listening on {}. Ctrl-C ends that, and the work goes on.", listener.listening.address));
     let serving = async {
         listener.serve().await;
@@ -95,7 +99,9 @@ pub async fn pair(mut client: Client, args: Listen, view_only: bool, json: bool)
         .ok_or_else(unreachable)?;
     let invitation = invite(&mut client, access(view_only), &site).await?;
     if json {
-        stdio::out(serde_json::to_string(&invitation)? + "\n")?;
+        let mut shown = serde_json::json!(invitation);
+        shown["fingerprint"] = listening.fingerprint.into();
+        stdio::out(format!("{shown}\n"))?;
         return stay(listener).await;
     }
     // Dark on light whatever the terminal's own colours, since not every camera reads it the other way round.
@@ -104,13 +110,20 @@ pub async fn pair(mut client: Client, args: Listen, view_only: bool, json: bool)
         Style::new().fg_color(Some(Ansi256Color(16).into())).bg_color(Some(Ansi256Color(231).into())),
     );
     let code: String = segue_web::qr_lines(&invitation.qr).iter().map(|line| paint.with(paper, line) + "\n").collect();
-    stdio::out(format!("{code}\n{}\n", invitation.url.unwrap_or_default()))?;
+    let url = invitation.url.unwrap_or_default();
+    stdio::out(format!("{code}\n{url}\n"))?;
     view::tell(&format!(
         "Scan that, or type the code {}. It works once, for five minutes, to {}.",
         invitation.offer.code,
         access(view_only)
     ));
-    if listening.is_self_signed {
+    let pin = listening
+        .fingerprint
+        .iter()
+        .map(|digest| format!(" --fingerprint {}", digest.replace(':', "")))
+        .collect::<String>();
+    view::tell(&format!("On another computer, run: segue hosts add {} '{url}'{pin}", context::machine_name()));
+    if listening.fingerprint.is_some() {
         view::tell(
             "The certificate is Segue's own, so the phone will warn of it. Installing the app and push messages need one that \
              the phone trusts: give yours with --cert and --key, or use a reverse proxy or Tailscale with --url.",

@@ -10,7 +10,7 @@ use segue_model::{Error, MAX_PROMPT_BYTES, Result};
 use serde_json::Value;
 
 use super::attach;
-use crate::view;
+use crate::{context, view};
 
 /// A pipe that stays silent this long may have been left open by mistake.
 const SILENT_PIPE: Duration = Duration::from_secs(3);
@@ -18,6 +18,8 @@ const SILENT_PIPE: Duration = Duration::from_secs(3);
 /// The typed text with the files that it names, then the attached files, then the piped input.
 pub fn content(words: &[String], files: &[String], cwd: &Path) -> Result<Vec<Value>> {
     let typed = Some(words.join(" ")).filter(|typed| typed != "-" && !typed.trim().is_empty());
+    // What is attached is read on this machine, wherever the turn runs.
+    let cwd = if context::is_afar() { &context::absolute(".".as_ref())? } else { cwd };
     let mut blocks = attach::mentions(typed.as_deref().unwrap_or_default(), cwd)?;
     for file in files {
         blocks.push(attach::file_or_url(file)?);

@@ -11,6 +11,7 @@ use crate::prompter::Prompter;
 use crate::{context, stdio, view};
 
 pub async fn install(client: &mut Client, name: &str) -> Result<()> {
+    context::only_here("installing an agent")?;
     let row = agents::row(client, name).await?;
     let plan = plan(client, name, row.as_ref()).await?;
     view::tell(&format!("Installing {} {} from {}.", plan.name, plan.version, plan.source()));
@@ -66,7 +67,8 @@ async fn plan(client: &mut Client, name: &str, row: Option<&AgentRow>) -> Result
 /// On a terminal, offers to install an agent that is missing. Tells whether it is there now.
 pub async fn offer(client: &mut Client, agent: Option<&str>) -> Result<bool> {
     let Some(name) = agent.and_then(|agent| agent.split(':').next()) else { return Ok(false) };
-    if agents::row(client, name).await?.is_none_or(|row| row.installed || row.packages.is_empty()) {
+    if context::is_afar() || agents::row(client, name).await?.is_none_or(|row| row.installed || row.packages.is_empty())
+    {
         return Ok(false);
     }
     if !matches!(

@@ -15,6 +15,7 @@ use super::report::Report;
 use super::{attach, bundles, input, run, threads};
 use crate::args::Flags;
 use crate::args::jobs::{self as args, Attending, JobsCommand, Pace, Results};
+use crate::args::machines::Nats;
 use crate::follow::{Follow, Interrupts, Until};
 use crate::prompter::Prompter;
 use crate::view::{self, View};
@@ -22,13 +23,15 @@ use crate::{context, stdio};
 
 const LISTED: u32 = 30;
 
-fn flags_of(flags: Flags) -> Result<Prompt> {
+fn flags_of(flags: Flags, nats: Nats) -> Result<Prompt> {
     if flags.latest {
         return Err(
             Error::usage("a job does not continue a thread").hint("To go on with a job, use: segue jobs resume")
         );
     }
-    run::prompt_of(flags)
+    let mut prompt = run::prompt_of(flags)?;
+    prompt.nats = super::worker::server(nats, &mut prompt.env)?;
+    Ok(prompt)
 }
 
 fn agents_in(flags: &mut Flags) -> Vec<String> {
@@ -74,7 +77,8 @@ fn document(path: &Path, encoding: Option<&str>) -> Result<Document> {
 
 pub async fn race(client: Client, mut args: args::Race) -> Result<u8> {
     let (agents, files) = (agents_in(&mut args.flags), args.flags.file.clone());
-    let flags = Prompt { check: args.check, retries: args.retries.unwrap_or_default(), ..flags_of(args.flags)? };
+    let flags =
+        Prompt { check: args.check, retries: args.retries.unwrap_or_default(), ..flags_of(args.flags, args.nats)? };
     let flags = Prompt { content: input::content(&args.prompt, &files, &flags.cwd)?, ..flags };
     let race = Race { agents, protect: args.protect, first: args.first, judge: args.judge, blend: args.blend };
     start(client, spec(Plan::Race(race), flags, args.pace), args.attending, Results::default()).await
@@ -100,7 +104,7 @@ pub async fn flow(mut client: Client, args: args::Flow) -> Result<u8> {
     }
     let words = (!args.words.is_empty()).then(|| (String::new(), args.words.join(" ")));
     let flow = Flow { file: document(&args.path, None)?, inputs: args.input.into_iter().chain(words).collect() };
-    let flags = flags_of(args.flags)?;
+    let flags = flags_of(args.flags, args.nats)?;
     if args.graph {
         let outline: Outline = client.command(Command::OutlineJob(spec(Plan::Flow(flow), flags, args.pace))).await?;
         return if args.attending.json { stdio::json(&outline) } else { view::jobs::graph(&outline, None) }.map(|()| 0);
@@ -121,8 +125,11 @@ pub async fn batch(mut client: Client, mut args: args::Batch) -> Result<u8> {
     let batch = Batch { file, template, agents: agents_in(&mut args.flags), schema: schema.transpose()? };
     let content = args.flags.file.iter().map(|file| attach::file_or_url(file)).collect::<Result<_>>()?;
     let (check, retries, worktree) = (args.check, args.retries.unwrap_or_default(), args.worktree);
-    let spec =
-        spec(Plan::Batch(batch), Prompt { content, check, retries, worktree, ..flags_of(args.flags)? }, args.pace);
+    let spec = spec(
+        Plan::Batch(batch),
+        Prompt { content, check, retries, worktree, ..flags_of(args.flags, args.nats)? },
+        args.pace,
+    );
     if args.results.output.as_ref().is_some_and(|output| {
         output.canonicalize().is_ok_and(|real| args.path.canonicalize().is_ok_and(|own| own == real))
     }) {
@@ -220,7 +227,7 @@ pub async fn fetch_results(
 ) -> Result<NamedTempFile> {
     let draft = NamedTempFile::new().map_err(|error| Error::file("write in", &std::env::temp_dir(), error))?;
     client
-        .command::<()>(Command::JobResults { job: job.into(), turn, file: draft.path().into(), format })
+        .command_into::<()>(draft.path(), |file| Command::JobResults { job: job.into(), turn, file, format })
         .await
         .map(|()| draft)
 }
@@ -288,8 +295,8 @@ pub async fn jobs(mut client: Client, args::Jobs { command, here, json }: args::
             let output = results.output.as_deref().map(|path| writable(path, kind, false)).transpose()?;
             show(&mut client, &id, output, json.json).await
         }
-        Some(JobsCommand::Resume { job, results, trust, attending }) => {
-            return resume(client, job, run::prompt_of(Flags { trust, ..Flags::default() })?, None, attending, results)
+        Some(JobsCommand::Resume { job, results, trust, attending, nats }) => {
+            return resume(client, job, flags_of(Flags { trust, ..Flags::default() }, nats)?, None, attending, results)
                 .await;
         }
         Some(JobsCommand::Cancel { job }) => {

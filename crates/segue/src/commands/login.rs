@@ -11,6 +11,7 @@ pub async fn login(mut client: Client, name: String, mut method: Option<String>)
             Login::Done => break,
             Login::Choose(methods) => method = Some(choose(&name, methods).await?),
             Login::Run { command, env } => {
+                context::only_here(&format!("signing in to {name}"))?;
                 let (program, args) =
                     command.split_first().ok_or_else(|| Error::internal("the sign-in has no command"))?;
                 let status = std::process::Command::new(program).args(args).envs(env).status();
@@ -40,7 +41,7 @@ pub async fn login(mut client: Client, name: String, mut method: Option<String>)
 /// Shows what the agent says meanwhile, such as an address to open.
 async fn attempt(client: &mut Client, name: &str, method: Option<String>) -> Result<Login> {
     let after = client.cursor().await?;
-    let mut events = client.twin().events(EventQuery { streams: HOME_STREAM.into(), after, follow: true });
+    let mut events = client.twin().events(EventQuery::of(HOME_STREAM, after, true));
     let mut login =
         std::pin::pin!(client.command(Command::Login { agent: name.into(), method, caller: context::caller()? }));
     loop {

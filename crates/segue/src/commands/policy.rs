@@ -21,7 +21,7 @@ pub async fn policy(mut client: Client, args: Policy) -> Result<()> {
         }
         Question::Try { file } => {
             let retrials: Vec<Retrial> =
-                client.command(asking(PolicyQuestion::Try { file: context::absolute(&file)? })).await?;
+                client.command_on(&context::absolute(&file)?, |file| asking(PolicyQuestion::Try { file })).await?;
             if json { stdio::json(&retrials) } else { retry(&retrials) }
         }
         Question::Rm { number } => {

@@ -63,7 +63,7 @@ impl Report {
         };
         facts.exit_code = result.as_ref().map_or_else(Error::exit_code, |code| *code);
         facts.detail = result.as_ref().err().map(|error| error.message.clone()).or(facts.detail);
-        let env = context::environment();
+        let env = segue_client::surroundings::environment();
         let masker = segue_agents::Masker::new(&env);
         let mask = |text: &mut String| *text = masker.text(text).into_owned();
         facts.detail.iter_mut().chain([&mut facts.title]).for_each(mask);
@@ -78,13 +78,9 @@ impl Report {
         for thread in facts.tasks.iter().filter(is_stuck).filter_map(|task| task.thread.clone()).take(MAX_BUNDLES) {
             let draft = tempfile::NamedTempFile::new()
                 .map_err(|error| Error::file("write in", &std::env::temp_dir(), error))?;
-            let export = Command::Export {
-                thread: thread.clone(),
-                file: draft.path().into(),
-                markdown: false,
-                env: env.clone(),
-            };
-            match client.command::<Exported>(export).await {
+            let export =
+                |file| Command::Export { thread: thread.clone(), file, markdown: false, env: context::environment() };
+            match client.command_into::<Exported>(draft.path(), export).await {
                 Ok(_) => bundles.push((format!("{thread}.segue"), draft)),
                 Err(error) => view::tell(&format!("The report has no bundle of {thread}: {error}.")),
             }

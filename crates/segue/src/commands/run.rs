@@ -13,7 +13,7 @@ use crate::{context, stdio};
 pub async fn run(mut client: Client, args: Run) -> Result<u8> {
     let (report, mut accepted) = (Report::open(args.report.as_deref())?, None);
     let ran = async {
-        let cwd = args.flags.cwd.as_deref().map_or_else(context::cwd, context::absolute)?;
+        let cwd = args.flags.cwd.as_deref().map_or_else(context::cwd, context::at_daemon)?;
         let content = input::content(&args.prompt, &args.flags.file, &cwd)?;
         match turn(client.twin(), args.clone(), content.clone(), &mut accepted).await {
             Err(error)
@@ -80,9 +80,9 @@ pub async fn turn(mut client: Client, args: Run, content: Vec<Value>, begun: &mu
 pub fn prompt_of(args: Flags) -> Result<Prompt> {
     Ok(Prompt {
         target: if args.latest { Target::Latest } else { args.thread.map_or(Target::New, Target::Named) },
-        cwd: args.cwd.as_deref().map_or_else(context::cwd, context::absolute)?,
+        cwd: args.cwd.as_deref().map_or_else(context::cwd, context::at_daemon)?,
         cwd_chosen: args.cwd.is_some(),
-        add_dirs: args.add_dir.iter().map(|dir| context::absolute(dir)).collect::<Result<_>>()?,
+        add_dirs: args.add_dir.iter().map(|dir| context::at_daemon(dir)).collect::<Result<_>>()?,
         agent: args.agent,
         allow: args.allow,
         allow_commands: args
@@ -96,7 +96,7 @@ pub fn prompt_of(args: Flags) -> Result<Prompt> {
         mcp_configs: args
             .mcp_config
             .iter()
-            .map(|file| if file.is_empty() { Ok(file.into()) } else { context::absolute(file.as_ref()) })
+            .map(|file| if file.is_empty() { Ok(file.into()) } else { context::at_daemon(file.as_ref()) })
             .collect::<Result<_>>()?,
         remote_cwd: args.remote_cwd,
         meta: args.meta.unwrap_or_default(),

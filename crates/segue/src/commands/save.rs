@@ -14,7 +14,7 @@ use crate::{stdio, view};
 const NAME_BYTES: usize = 100;
 
 pub async fn save(client: Client, thread: String, after: u64, dir: &Path, json: bool) -> Result<()> {
-    let (mut events, mut saved) = (client.events(EventQuery { streams: thread, after, follow: false }), vec![]);
+    let (mut events, mut saved) = (client.events(EventQuery::of(thread, after, false)), vec![]);
     while let Some(lines) = events.next().await? {
         for record in lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Record>(line).ok())
         {

@@ -79,7 +79,8 @@ impl Board {
         let is_notable = |task: &&&TaskInfo| self.kind != JobKind::Batch || task.phase.is_some() || task.ask.is_some();
         shown.extend(others.iter().filter(is_notable).take(RUNNING_SHOWN).map(|task| {
             let agent = task.agent.as_ref().map(|agent| format!(" · {agent}")).unwrap_or_default();
-            format!("{}{agent} · {}", task.label, state(task, true))
+            let worker = task.worker.as_ref().map(|worker| format!(" on {worker}")).unwrap_or_default();
+            format!("{}{agent}{worker} · {}", task.label, state(task, true))
         }));
         let elapsed = context::now().saturating_sub(self.started);
         shown.push(if self.kind == JobKind::Batch { self.progress(elapsed) } else { rough_time(elapsed) });
