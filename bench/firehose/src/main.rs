@@ -2,7 +2,8 @@
 //!
 //! It obeys the last `@verb N` in a prompt's text:
 //! `@stream N` message chunks, `@tools N` edits with diffs, `@ask N` permission
-//! round trips, `@paced N` timestamped chunks 5 ms apart, `@blob N` MiB of tool output.
+//! round trips, `@paced N` timestamped chunks 5 ms apart, `@blob N` MiB of tool output,
+//! `@wait N` milliseconds of nothing.
 //! Every turn ends with the text `END`.
 
 use std::io::{self, BufRead, BufWriter, Lines, StdinLock, StdoutLock, Write};
@@ -112,6 +113,7 @@ impl Agent {
                     self.output.flush()?;
                 }
             }
+            "wait" => std::thread::sleep(Duration::from_millis(count as u64)),
             "blob" => {
                 let log = "a line of build output, 32 bytes\n".repeat(count << 15);
                 self.finished_tool(

@@ -141,7 +141,8 @@ impl Client {
     }
 
     /// The command is carried out once, however often it has to be sent.
-    pub async fn command<T: DeserializeOwned>(&mut self, command: Command) -> Result<T> {
+    pub async fn command<T: DeserializeOwned>(&mut self, mut command: Command) -> Result<T> {
+        command.prompt_mut().into_iter().filter(|_| self.host.is_some()).for_each(segue_model::Prompt::upload_files);
         self.json(&Call::command(command)?).await
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use async_nats::jetstream::{self, kv, object_store, stream};
+use async_nats::jetstream::{self, object_store, stream};
 use async_nats::{ConnectErrorKind, ConnectOptions, Event, ServerAddr};
 use percent_encoding::percent_decode_str;
 use segue_model::{Environment, Error, ErrorKind, Nats, Result};
@@ -80,6 +80,23 @@ fn options(nats: &Nats, env: &Environment, servers: &[ServerAddr]) -> Result<Con
     Ok(options.require_tls(needs_tls))
 }
 
+fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |error| error.source())
+}
+
+fn cause(error: &(dyn std::error::Error + 'static)) -> String {
+    causes(error).last().map(ToString::to_string).unwrap_or_default()
+}
+
+/// That is how a failed handshake comes.
+fn is_of_tls(error: &async_nats::ConnectError) -> bool {
+    causes(error)
+        .filter_map(|cause| cause.downcast_ref::<std::io::Error>()?.get_ref())
+        .any(|inner| inner.is::<async_nats::rustls::Error>())
+}
+
 impl Fleet {
     /// It fails soon if the server is not there. Once it has been, the connection is mended for ever.
     pub async fn join(nats: &Nats, env: &Environment) -> Result<Self> {
@@ -100,24 +117,19 @@ impl Fleet {
         let connected = tokio::time::timeout(2 * PATIENCE, options.connect(servers))
             .await
             .map_err(|_| unreachable(&"it does not answer"))?;
-        let client = connected.map_err(|error| match error.kind() {
-            ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => Error::usage(format!(
-                "the NATS server at {url} refuses the credentials, or their lack: {error}"
-            ))
+        let client = connected.map_err(|error| match (error.kind(), cause(&error)) {
+            (ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation, cause) => Error::usage(
+                format!("the NATS server at {url} refuses the credentials, or their lack: {cause}"),
+            )
             .hint(format!("Give them with --nats-creds, in the address, or as {USER} and {PASSWORD}, or {TOKEN}.")),
-            _ if error.kind() == ConnectErrorKind::Tls
-                || ["certificate", "corrupt message", "tls handshake"]
-                    .iter()
-                    .any(|word| error.to_string().to_lowercase().contains(word)) =>
-            {
-                Error::usage(format!("there is no TLS with the NATS server at {url}: {error}")).hint(
-                    "Name its authority with --nats-ca. A password or token goes beyond this machine only over TLS.",
-                )
-            }
-            _ => unreachable(&error),
+            (kind, cause) if kind == ConnectErrorKind::Tls || is_of_tls(&error) => Error::usage(format!(
+                "there is no TLS with the NATS server at {url}: {cause}"
+            ))
+            .hint("Name its authority with --nats-ca. A password or token goes beyond this machine only over TLS."),
+            (_, cause) => unreachable(&cause),
         })?;
         Self::furnish(client, connections).await.map_err(|error| {
-            Error::new(ErrorKind::Unavailable, format!("cannot use JetStream at {url}: {error}"))
+            Error::new(ErrorKind::Unavailable, format!("cannot use JetStream at {url}: {}", cause(&*error)))
                 .hint("Start the server with -js, and let the account use JetStream.")
         })
     }
@@ -150,18 +162,12 @@ impl Fleet {
                     .await?
             }
         };
-        let roster = match jetstream.get_key_value("SEGUE_WORKERS").await {
-            Ok(roster) => roster,
-            Err(_) => {
-                jetstream
-                    .create_key_value(kv::Config {
-                        bucket: "SEGUE_WORKERS".into(),
-                        max_age: 3 * ROLL_CALL,
-                        ..Default::default()
-                    })
-                    .await?
-            }
-        };
+        // This is a key-value bucket, which the library cannot make on a server of 2.9.
+        let bucket = config("KV_SEGUE_WORKERS", "$KV.SEGUE_WORKERS.>");
+        jetstream
+            .get_or_create_stream(stream::Config { max_age: 3 * ROLL_CALL, max_messages_per_subject: 1, ..bucket })
+            .await?;
+        let roster = jetstream.get_key_value("SEGUE_WORKERS").await?;
         Ok(Self { client, jetstream, tasks, reports, files, roster, connections })
     }
 }

@@ -2,10 +2,13 @@
 
 use std::path::PathBuf;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::media::{self, Data, Media};
 use crate::{Allow, Choices, Environment, Settings};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -63,6 +66,22 @@ pub struct Prompt {
 }
 
 impl Prompt {
+    /// For a prompt that goes to another machine. An agent that takes no such content is given a file's path instead,
+    /// so the file must be there.
+    pub fn upload_files(&mut self) {
+        for block in &mut self.content {
+            let is_away = media::uri(block).is_some_and(|uri| uri.starts_with("file:"));
+            let Some(Media { name, data, .. }) = Media::of(block).filter(|_| is_away) else { continue };
+            let name = percent_encoding::percent_decode_str(name.unwrap_or("file")).decode_utf8_lossy().into_owned();
+            let data = match data {
+                Data::Text(text) => STANDARD.encode(text),
+                Data::Base64(data) => data.into(),
+            };
+            *block = serde_json::json!({"type": "text", "text": format!(" {name} ")});
+            self.uploads.push(Upload { name, data });
+        }
+    }
+
     /// A check or a command runs at home, where its environment is.
     pub fn is_for_worker(&self) -> bool {
         self.nats.is_some() && self.inner.assignment.as_ref().is_none_or(|task| task.work == Work::Agent)

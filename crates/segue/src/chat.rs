@@ -57,7 +57,8 @@ pub async fn chat(flags: Flags) -> Result<u8> {
         stdio::err(format!("{}\n", Cli::command().render_help()));
         return Err(Error::usage("a chat needs a terminal").hint("Without one, use: segue run PROMPT"));
     }
-    let (mut client, files, next) = (context::client()?, flags.file.clone(), run::prompt_of(flags)?);
+    let (mut client, files) = (context::client()?, flags.file.clone());
+    let next = run::prompt_to_thread(&mut client, flags).await?;
     // The agent starts while the user types.
     let Warmed { thread, settings, .. } = client.command(Command::Warm(next.clone().into())).await?;
     let (next, paint) = (Arc::new(Mutex::new(next)), Paint::of(std::io::stdout()));

@@ -157,8 +157,9 @@ impl Worker {
     async fn answer_roll_calls<T>(&self) -> T {
         let mut connections = self.fleet.connections();
         loop {
-            tokio::select! { () = tokio::time::sleep(ROLL_CALL) => {}, _ = connections.changed() => {}, () = self.changed.notified() => {} }
+            tokio::select! { () = tokio::time::sleep(ROLL_CALL - RETRY_PAUSE) => {}, _ = connections.changed() => {}, () = self.changed.notified() => {} }
             let _ = self.fleet.enrol(&self.row()).await;
+            tokio::time::sleep(RETRY_PAUSE).await;
         }
     }
 
@@ -209,6 +210,7 @@ impl Worker {
         let worker = self.clone();
         tokio::spawn(async move {
             worker.attend(delivery).await;
+            worker.changed.notify_one();
             drop(slot);
         });
     }

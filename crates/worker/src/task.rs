@@ -75,6 +75,7 @@ impl Worker {
         if !lock(&self.ledger).running.insert(task.ticket.clone()) {
             return;
         }
+        self.changed.notify_one();
         let given_up = async {
             self.quitting.cancelled().await;
             tokio::time::sleep(2 * ROLL_CALL).await;
@@ -212,6 +213,7 @@ impl Turn<'_> {
         {
             *text.1 = serde_json::from_str(&rehomed(&text.1.to_string(), &self.task.root, &self.bench.dir))?;
         }
+        prompt.upload_files();
         if prompt.allow > Some(Allow::Read) {
             self.bench.soil();
         }

@@ -338,6 +338,57 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/editor": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The reads and writes that an editor is to do for an agent */
+        get: {
+            parameters: {
+                query?: {
+                    thread?: string;
+                    read?: boolean;
+                    write?: boolean;
+                };
+                header?: never;
+                path?: never;
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description The reads and writes that an editor is to do for an agent */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/x-ndjson": components["schemas"]["FileRequest"];
+                    };
+                };
+                /** @description What went wrong */
+                default: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            error: components["schemas"]["Error"];
+                        };
+                    };
+                };
+            };
+        };
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/events": {
         parameters: {
             query?: never;
@@ -352,6 +403,7 @@ export interface paths {
                     streams?: string;
                     after?: number;
                     follow?: boolean;
+                    tether?: boolean;
                 };
                 header?: never;
                 path?: never;
@@ -1444,6 +1496,29 @@ export interface components {
             /** @default null */
             v2: unknown;
         };
+        ArrivingInput: {
+            /** @constant */
+            type: "identify";
+        } | {
+            bearings: components["schemas"]["BearingsInput"];
+            dir?: string | null;
+            name?: string | null;
+            /** @constant */
+            type: "survey";
+        } | {
+            dir: string;
+            git: string;
+            log: string;
+            manifest: components["schemas"]["ManifestInput"];
+            name?: string | null;
+            /** @constant */
+            type: "take";
+        } | {
+            refuse: boolean;
+            transfer: string;
+            /** @constant */
+            type: "inquire";
+        };
         /** @description Something that an agent wants to do, as a person needs to see it. */
         Ask: {
             /** @default other */
@@ -1559,6 +1634,25 @@ export interface components {
              * @default null
              */
             template?: string | null;
+        };
+        /** @description What a target needs to know to find a thread's project among its own. */
+        Bearings: {
+            checkout: string;
+            /** @description Some of its commits, the latest first. Outside git, there is no list. */
+            commits: string[] | null;
+            home: string;
+        };
+        /** @description What a target needs to know to find a thread's project among its own. */
+        BearingsInput: {
+            checkout: string;
+            /** @description Some of its commits, the latest first. Outside git, there is no list. */
+            commits?: string[] | null;
+            home: string;
+        };
+        Berth: {
+            dir: string;
+            /** @description Those of the commits that it has. */
+            known: string[];
         };
         /** @description How a bundle's patch falls short of the work. */
         BundledPatch: {
@@ -1686,6 +1780,14 @@ export interface components {
                 [key: string]: string;
             };
         };
+        /** @description What the user chose among the agent's options, as they typed it. */
+        ChoicesInput: {
+            mode?: string | null;
+            model?: string | null;
+            options?: {
+                [key: string]: string;
+            };
+        };
         /** @description What an agent's process wants a yes to. */
         ConsultationInput: {
             arguments: unknown;
@@ -1753,6 +1855,46 @@ export interface components {
             /** @constant */
             type: "wait";
         };
+        DepartingInput: {
+            /** @constant */
+            type: "describe";
+        } | {
+            home: string;
+            host: string;
+            /** @constant */
+            type: "freeze";
+        } | {
+            git: string;
+            known: string[];
+            log: string;
+            /** @constant */
+            type: "pack";
+        } | {
+            there?: string | null;
+            transfer: string;
+            /** @constant */
+            type: "conclude";
+        };
+        /** @description Where a frozen thread is going, or has gone. */
+        Departure: {
+            home: string;
+            /** @description The target as the user names it, and the id of its home. */
+            host: string;
+            /** @description The thread's id there, once the target has confirmed. */
+            there: string | null;
+            /** @description Tells this move from any other. */
+            transfer: string;
+        };
+        /** @description Where a frozen thread is going, or has gone. */
+        DepartureInput: {
+            home: string;
+            /** @description The target as the user names it, and the id of its home. */
+            host: string;
+            /** @description The thread's id there, once the target has confirmed. */
+            there?: string | null;
+            /** @description Tells this move from any other. */
+            transfer: string;
+        };
         Device: {
             access: components["schemas"]["Access"];
             added: string;
@@ -1786,6 +1928,11 @@ export interface components {
          * @description US dollars, kept in millionths so that sums are exact.
          */
         Dollars: number;
+        /**
+         * Format: double
+         * @description US dollars, kept in millionths so that sums are exact.
+         */
+        DollarsInput: number;
         /**
          * @description In the order of strictness.
          * @enum {string}
@@ -1834,6 +1981,8 @@ export interface components {
         };
         /** @description What holds an agent to the policy. */
         Enforcement: "nothing" | "asking" | "sandbox" | "sandbox_only";
+        /** @description What holds an agent to the policy. */
+        EnforcementInput: "nothing" | "asking" | "sandbox" | "sandbox_only";
         /** @description A caller's variables. They are held in memory only, and never shown. */
         Environment: {
             [key: string]: string;
@@ -1904,6 +2053,17 @@ export interface components {
             /** Format: uint64 */
             removed: number | null;
         };
+        /** @description A read, or with `content` a write, that the policy has allowed. */
+        FileRequest: {
+            content: string | null;
+            /** Format: uint64 */
+            id: number;
+            /** Format: uint */
+            limit: number | null;
+            /** Format: uint */
+            line: number | null;
+            path: string;
+        };
         /** @description What the policy says of one part of a request, such as one command of a line. The strictest is the verdict. */
         Finding: {
             /** Format: uint64 */
@@ -1951,6 +2111,34 @@ export interface components {
             error: components["schemas"]["Error"];
             /** @constant */
             type: "error";
+        };
+        /** @description What is in a move's git bundle. */
+        Freight: {
+            branch: string | null;
+            /** @description The commit that holds all the rest. */
+            carrier: string;
+            head: string | null;
+            /** @description Files that are too large for a snapshot, and repositories within. */
+            leftBehind: string[];
+            /** @description Where a shallow history ends. */
+            shallow: string[];
+            snapshots: string[];
+            /** @description The files as they are, and as they were around each turn. */
+            tree: string;
+        };
+        /** @description What is in a move's git bundle. */
+        FreightInput: {
+            branch?: string | null;
+            /** @description The commit that holds all the rest. */
+            carrier: string;
+            head?: string | null;
+            /** @description Files that are too large for a snapshot, and repositories within. */
+            leftBehind: string[];
+            /** @description Where a shallow history ends. */
+            shallow: string[];
+            snapshots: string[];
+            /** @description The files as they are, and as they were around each turn. */
+            tree: string;
         };
         /** @description A thread's latest passage that has the words. */
         Hit: {
@@ -2175,6 +2363,8 @@ export interface components {
         };
         /** @enum {string} */
         JobKind: "race" | "flow" | "batch" | "landing";
+        /** @enum {string} */
+        JobKindInput: "race" | "flow" | "batch" | "landing";
         JobSpecInput: {
             /**
              * @description What its tasks run with. In the log it has no environment.
@@ -2260,6 +2450,16 @@ export interface components {
                 };
             };
         };
+        Manifest: {
+            files: components["schemas"]["Freight"] | null;
+            /** @description As it is on the source, frozen. */
+            thread: components["schemas"]["ThreadInfo"];
+        };
+        ManifestInput: {
+            files?: components["schemas"]["FreightInput"] | null;
+            /** @description As it is on the source, frozen. */
+            thread: components["schemas"]["ThreadInfoInput"];
+        };
         /** @description The entries that a request found or changed. */
         Memories: {
             entries: components["schemas"]["Memory"][];
@@ -2320,6 +2520,22 @@ export interface components {
             id: string;
             name: string;
             tiers: string[];
+        };
+        /** @description It is stored with a job, so it holds no secret: those are in the files that it names, or in the environment. */
+        NatsInput: {
+            /** @default null */
+            ca?: string | null;
+            /** @default null */
+            cert?: string | null;
+            /** @default null */
+            creds?: string | null;
+            /** @default null */
+            key?: string | null;
+            /**
+             * @description Those of a cluster are joined by commas.
+             * @default
+             */
+            url?: string;
         };
         NewAgentInput: {
             /** @default [] */
@@ -2459,11 +2675,40 @@ export interface components {
             agent: string;
             /** @constant */
             kind: "session";
+        } | {
+            /** @constant */
+            kind: "moved";
+            thread: string;
+            transfer: string;
+            tree: string | null;
+        };
+        /** @description Where a thread's first turns came from. */
+        OriginInput: {
+            /** @constant */
+            kind: "fork";
+            thread: string;
+            /** Format: uint32 */
+            turn: number;
+        } | {
+            /** @constant */
+            kind: "bundle";
+        } | {
+            agent: string;
+            /** @constant */
+            kind: "session";
+        } | {
+            /** @constant */
+            kind: "moved";
+            thread: string;
+            transfer: string;
+            tree?: string | null;
         };
         /** @description What becomes of files that changed during the turn, and that its tool calls do not account for. */
         OthersInput: ("take" | "spare") | "ask";
         /** @description How a turn ended, in Segue's judgement rather than the agent's. */
         Outcome: ("done" | "crashed" | "interrupted" | "timed_out" | "needs_approval" | "sign_in" | "limit" | "refused" | "empty" | "truncated" | "check_failed" | "cancelled") | "adopted" | "failed";
+        /** @description How a turn ended, in Segue's judgement rather than the agent's. */
+        OutcomeInput: ("done" | "crashed" | "interrupted" | "timed_out" | "needs_approval" | "sign_in" | "limit" | "refused" | "empty" | "truncated" | "check_failed" | "cancelled") | "adopted" | "failed";
         /** @description What a job will do, as far as that is known before it starts. */
         Outline: {
             /**
@@ -2503,6 +2748,23 @@ export interface components {
         };
         /** @description The turn whose agent sent a prompt. */
         Parent: {
+            budget: string;
+            /**
+             * Format: uint32
+             * @description 1 for a child of a turn that the user prompted.
+             */
+            depth: number;
+            /** @description That first turn's thread and number, and its budget, which all its descendants share with it. */
+            origin: [
+                string,
+                number
+            ];
+            thread: string;
+            /** Format: uint32 */
+            turn: number;
+        };
+        /** @description The turn whose agent sent a prompt. */
+        ParentInput: {
             budget: string;
             /**
              * Format: uint32
@@ -2654,6 +2916,8 @@ export interface components {
             };
             mode?: string | null;
             model?: string | null;
+            /** @description For a job: its agents run on the workers there. */
+            nats?: components["schemas"]["NatsInput"] | null;
             /** @default wait */
             onAsk?: components["schemas"]["OnAskInput"];
             options?: {
@@ -2668,6 +2932,8 @@ export interface components {
             retries?: number;
             /** @default null */
             role?: string | null;
+            /** @description Rules for this turn alone, besides those that are configured. */
+            rules?: components["schemas"]["RuleInput"][];
             /** @default null */
             sandbox?: boolean | null;
             /**
@@ -2775,15 +3041,18 @@ export interface components {
             add_device: components["schemas"]["Credential"];
             adopt: components["schemas"]["ThreadInfo"];
             answer: null;
+            arrive: components["schemas"]["Berth"] | components["schemas"]["ThreadInfo"] | (string | null);
             bundled_patch: components["schemas"]["BundledPatch"];
             cancel: components["schemas"]["Cancelled"];
             catch_up: components["schemas"]["News"][];
             close: null;
             consult: components["schemas"]["Consulted"];
             delegate: components["schemas"]["Delegate"];
+            depart: components["schemas"]["Bearings"] | components["schemas"]["Departure"] | components["schemas"]["Manifest"] | null;
             diff: components["schemas"]["Diff"];
             exit_daemon: null;
             export: components["schemas"]["Exported"];
+            file_served: null;
             fork: components["schemas"]["ThreadInfo"];
             import: components["schemas"]["Imported"];
             job_results: null;
@@ -2791,6 +3060,7 @@ export interface components {
             login: components["schemas"]["Login"];
             memory: components["schemas"]["Memories"];
             offer_pairing: components["schemas"]["Offer"];
+            open: components["schemas"]["ThreadInfo"];
             outline_job: components["schemas"]["Outline"];
             pair: components["schemas"]["Credential"];
             policy: components["schemas"]["PolicyInfo"] | components["schemas"]["Explanation"] | components["schemas"]["Retrial"][] | components["schemas"]["StatedRule"] | null;
@@ -2828,7 +3098,34 @@ export interface components {
         }) | (components["schemas"]["PromptInput"] & {
             /** @constant */
             type: "warm";
+        }) | (components["schemas"]["PromptInput"] & {
+            /** @constant */
+            type: "open";
         }) | {
+            /** Format: uint64 */
+            request: number;
+            served: components["schemas"]["ServedInput"];
+            /** @constant */
+            type: "file_served";
+        } | {
+            /** @default {} */
+            env?: components["schemas"]["EnvironmentInput"];
+            step: components["schemas"]["DepartingInput"];
+            thread: string;
+            /** @constant */
+            type: "depart";
+        } | {
+            /**
+             * @default {
+             *       "cwd": "",
+             *       "env": {}
+             *     }
+             */
+            caller?: components["schemas"]["CallerInput"];
+            step: components["schemas"]["ArrivingInput"];
+            /** @constant */
+            type: "arrive";
+        } | {
             /** @default {} */
             env?: components["schemas"]["EnvironmentInput"];
             thread: string;
@@ -3177,6 +3474,11 @@ export interface components {
          * @enum {string}
          */
         ScopeInput: "thread" | "project" | "user";
+        ServedInput: "written" | {
+            read: string;
+        } | {
+            failed: string;
+        } | "declined";
         Server: {
             gateway: boolean;
             /** @description As ACP describes it, or why it cannot be used. */
@@ -3235,6 +3537,38 @@ export interface components {
             opened: number;
             without?: number[];
         };
+        /** @description An agent's own conversation, which a later process may pick up again. */
+        SessionRefInput: {
+            agent: string;
+            /** @description What it has cost so far, unless it began elsewhere and has not said since. */
+            cost?: components["schemas"]["DollarsInput"] | null;
+            cwd: string;
+            /**
+             * Format: uint32
+             * @description It may have heard of the turns up to this one, `without` those that were undone at the time.
+             * @default 0
+             */
+            horizon?: number;
+            id: string;
+            /** @description A hash of the instructions that it was last given in a message. */
+            instructed?: string | null;
+            /**
+             * Format: uint32
+             * @description The last leg that it ran. It was told of all before that.
+             * @default 0
+             */
+            knows?: number;
+            /** @description The digest of each memory that it was told of. */
+            memories?: {
+                [key: string]: number;
+            };
+            /**
+             * Format: uint64
+             * @default 0
+             */
+            opened?: number;
+            without?: number[];
+        };
         /** @description One key of the configuration in force. */
         Setting: {
             key: string;
@@ -3267,6 +3601,8 @@ export interface components {
             mcpConfigs?: string[];
             mode?: string | null;
             model?: string | null;
+            /** @description A worker runs the turn, and its events are passed on here. */
+            onWorker?: boolean;
             options?: {
                 [key: string]: string;
             };
@@ -3286,6 +3622,8 @@ export interface components {
             system?: string | null;
             /** @description The digest of a project's configuration that is trusted for this turn alone. */
             trusted?: string | null;
+            /** @description For this turn alone. */
+            turnRules?: components["schemas"]["Rule"][];
             worktree?: components["schemas"]["Worktree"] | null;
         };
         /** @description The worktree before and after a turn, as git trees. */
@@ -3333,7 +3671,8 @@ export interface components {
             source: components["schemas"]["Source"];
             tool?: string[];
         };
-        Status: ("idle" | "queued" | "running" | "closed") | "waiting";
+        Status: ("idle" | "queued" | "running" | "closed") | "waiting" | "moving";
+        StatusInput: ("idle" | "queued" | "running" | "closed") | "waiting" | "moving";
         StepOutline: {
             /** @default  */
             does: string;
@@ -3442,6 +3781,7 @@ export interface components {
              * @description Absent between two tries.
              */
             turn?: number | null;
+            worker?: string | null;
         };
         TaskKind: ("attempt" | "step" | "row") | "part";
         /** @description A thread at a glance, folded from its events. */
@@ -3470,6 +3810,8 @@ export interface components {
             created: string;
             /** @default  */
             cwd: string;
+            /** @description With one, it takes no more work here. */
+            departure?: components["schemas"]["Departure"] | null;
             /** @default asking */
             enforcement: components["schemas"]["Enforcement"];
             /** @description Agents to move on to after a limit, a sign-in failure or a crash. */
@@ -3496,6 +3838,8 @@ export interface components {
             mode?: string | null;
             model?: string | null;
             name: string | null;
+            /** @description A worker runs the turn, and its events are passed on here. */
+            onWorker?: boolean;
             options?: {
                 [key: string]: string;
             };
@@ -3540,6 +3884,8 @@ export interface components {
             title: string;
             /** @description The digest of a project's configuration that is trusted for this turn alone. */
             trusted?: string | null;
+            /** @description For this turn alone. */
+            turnRules?: components["schemas"]["Rule"][];
             /** Format: uint32 */
             turns: number;
             /**
@@ -3551,6 +3897,120 @@ export interface components {
             /** @description The agent of the latest leg, which may be a fallback. */
             working: string | null;
             worktree?: components["schemas"]["Worktree"] | null;
+        };
+        /** @description A thread at a glance, folded from its events. */
+        ThreadInfoInput: {
+            /**
+             * @description The choices that the agent last accepted, to which the thread returns after one that it refused.
+             * @default {}
+             */
+            accepted?: components["schemas"]["ChoicesInput"];
+            addDirs?: string[];
+            /**
+             * @description A job has none, and neither has a turn that only runs its check.
+             * @default
+             */
+            agent?: string;
+            /** @default read */
+            allow?: components["schemas"]["AllowInput"];
+            allowCommands?: string[];
+            /** Format: uint32 */
+            asks: number;
+            /** @description For each turn. */
+            budget?: string;
+            /** @description A shell line that must pass, and how often a failure goes back to the agent. The next turn keeps neither. */
+            check?: string | null;
+            closed: boolean;
+            created: string;
+            /** @default  */
+            cwd?: string;
+            /** @description With one, it takes no more work here. */
+            departure?: components["schemas"]["DepartureInput"] | null;
+            /** @default asking */
+            enforcement?: components["schemas"]["EnforcementInput"];
+            /** @description Agents to move on to after a limit, a sign-in failure or a crash. */
+            fallback?: string[];
+            id: string;
+            /** @description The job that it is a task of. */
+            job?: string | null;
+            /** @description What it is, if it is a job. */
+            kind?: components["schemas"]["JobKindInput"] | null;
+            /** @description The job that last landed its worktree in the checkout, and the snapshot that it took from there. */
+            landed?: [
+                string,
+                string
+            ] | null;
+            /** @description The latest check that a prompt has had, which a landing runs too. */
+            lastCheck?: string | null;
+            /**
+             * Format: uint32
+             * @description How many legs have begun. A leg is one agent's stretch of one turn.
+             */
+            legs: number;
+            /** @description Files that list MCP servers. Their content may be secret, so it is read anew for each turn. */
+            mcpConfigs?: string[];
+            mode?: string | null;
+            model?: string | null;
+            name?: string | null;
+            /** @description A worker runs the turn, and its events are passed on here. */
+            onWorker?: boolean;
+            options?: {
+                [key: string]: string;
+            };
+            origin?: components["schemas"]["OriginInput"] | null;
+            /** @description How the latest finished turn ended. */
+            outcome?: components["schemas"]["OutcomeInput"] | null;
+            parent?: components["schemas"]["ParentInput"] | null;
+            project: string;
+            /** @description The turns that wait, in the order in which they will run. */
+            queue: number[];
+            /** Format: uint32 */
+            queued: number;
+            /** @description Where a remote agent works, on its own machine. */
+            remoteCwd?: string | null;
+            /** @description The user chose the title, so no agent changes it. */
+            retitled?: boolean;
+            /** Format: uint32 */
+            retries?: number;
+            /**
+             * @description The worktree that holds `cwd`, or `cwd` itself outside git.
+             * @default
+             */
+            root?: string;
+            /** @description Those that an "always" saved for this thread. */
+            rules?: components["schemas"]["RuleInput"][];
+            /** Format: uint32 */
+            running?: number | null;
+            /** @description The user's choice. Without one, only an agent that never asks is confined. */
+            sandbox?: boolean | null;
+            /** @description Each agent's latest session, with the one that was opened last at the end. */
+            sessions: components["schemas"]["SessionRefInput"][];
+            /** @description The worktree whose setup has passed. */
+            setUp?: string | null;
+            /**
+             * Format: uint64
+             * @default 0
+             */
+            setUpAt?: number;
+            status: components["schemas"]["StatusInput"];
+            /** @description Instructions that add to the agent's own. */
+            system?: string | null;
+            title: string;
+            /** @description The digest of a project's configuration that is trusted for this turn alone. */
+            trusted?: string | null;
+            /** @description For this turn alone. */
+            turnRules?: components["schemas"]["RuleInput"][];
+            /** Format: uint32 */
+            turns: number;
+            /**
+             * @description The turns that were taken back, the latest of them last.
+             * @default []
+             */
+            undone?: number[];
+            updated: string;
+            /** @description The agent of the latest leg, which may be a fallback. */
+            working?: string | null;
+            worktree?: components["schemas"]["WorktreeInput"] | null;
         };
         ThreadNews: {
             agent: string;
@@ -3679,6 +4139,17 @@ export interface components {
         };
         /** @description One that Segue made for a thread. */
         Worktree: {
+            /** @description The snapshot that it started from. */
+            base: string;
+            /** @description The top of the checkout that it came from, and where in that the user was. */
+            checkout: string;
+            dir: string;
+            /** Format: uint16 */
+            port: number;
+            startedIn: string;
+        };
+        /** @description One that Segue made for a thread. */
+        WorktreeInput: {
             /** @description The snapshot that it started from. */
             base: string;
             /** @description The top of the checkout that it came from, and where in that the user was. */

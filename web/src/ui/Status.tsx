@@ -26,6 +26,8 @@ function lookOf(state: State) {
       return { Icon: Hand, tone: "warn", name: "Needs you" };
     case "queued":
       return { Icon: CircleDashed, tone: "dim", name: "Queued" };
+    case "moving":
+      return { Icon: CircleDashed, tone: "warn", name: "Moving" };
     case "done":
     case "adopted":
       return { Icon: Check, tone: "good", name: words(state) };

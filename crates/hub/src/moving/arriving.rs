@@ -87,8 +87,11 @@ impl Hub {
                 Berth { dir, known }
             }
             (None, Some(_)) => {
-                let usual = [bearings.checkout.clone(), segue_repo::locate(&caller.cwd).root];
-                let places = usual.into_iter().chain(self.projects()?.into_iter().map(|row| row.project));
+                let projects = self.projects()?.into_iter().map(|row| row.project);
+                let places = [segue_repo::locate(&caller.cwd).root]
+                    .into_iter()
+                    .chain(projects)
+                    .chain([bearings.checkout.clone()]);
                 let berth = |dir: PathBuf| {
                     Some(Berth {
                         known: known_in(&dir).ok().filter(|known| !known.is_empty())?,

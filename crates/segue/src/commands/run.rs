@@ -41,7 +41,7 @@ pub fn attend(prompt: &mut Prompt, is_detached: bool) -> Option<Prompter> {
 }
 
 pub async fn turn(mut client: Client, args: Run, content: Vec<Value>, begun: &mut Option<Accepted>) -> Result<u8> {
-    let mut prompt = prompt_of(args.flags)?;
+    let mut prompt = prompt_to_thread(&mut client, args.flags).await?;
     let prompter = attend(&mut prompt, args.detach);
     let prompt = Prompt {
         // Steering means a turn that is running, so without a name it goes to the latest thread.
@@ -74,6 +74,13 @@ pub async fn turn(mut client: Client, args: Run, content: Vec<Value>, begun: &mu
         ..Follow::new(accepted.thread, accepted.after, Until::TurnEnds(accepted.turn))
     };
     Ok(follow.run(client).await?.exit_code())
+}
+
+pub async fn prompt_to_thread(client: &mut Client, mut flags: Flags) -> Result<Prompt> {
+    if flags.cwd.is_none() {
+        context::widen(client, &mut flags.thread).await?;
+    }
+    prompt_of(flags)
 }
 
 /// A prompt with all but its content.

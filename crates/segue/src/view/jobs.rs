@@ -64,6 +64,7 @@ pub fn task_line(task: &TaskInfo, paint: Paint) -> String {
         .iter()
         .filter(|agent| **agent != task.label)
         .cloned()
+        .chain(task.worker.iter().map(|worker| format!("on {worker}")))
         .chain([time(task, false)])
         .chain(task.thread.clone());
     let why = task.ask.as_ref().map(|ask| ask.subject()).or(task.detail.as_deref().filter(|_| !task.is_done()));

@@ -7,14 +7,14 @@ use crate::races::{add_racer, parsed};
 use crate::room::{Room, assert_has, wait_until};
 use crate::script::*;
 
-fn rows(room: &Room, scripts: impl IntoIterator<Item = Value>) {
+pub fn rows(room: &Room, scripts: impl IntoIterator<Item = Value>) {
     room.write(
         "project/rows.jsonl",
         &scripts.into_iter().map(|script| format!("{}\n", json!({"prompt": script.to_string()}))).collect::<String>(),
     );
 }
 
-fn column(out: &str, name: &str) -> Vec<Value> {
+pub fn column(out: &str, name: &str) -> Vec<Value> {
     out.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()[name].clone()).collect()
 }
 

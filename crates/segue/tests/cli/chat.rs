@@ -19,6 +19,8 @@ fn paste(terminal: &mut Terminal, text: impl std::fmt::Display) {
 }
 
 fn leave(mut terminal: Terminal) -> String {
+    // Between two lines the terminal takes this key for itself.
+    crate::room::wait_until("the editor", || terminal.is_raw());
     terminal.press("\x04");
     let (code, said) = terminal.finish();
     assert_eq!(code, Some(0), "{said}");

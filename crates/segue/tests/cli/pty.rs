@@ -47,6 +47,10 @@ impl Terminal {
         }
     }
 
+    pub fn is_raw(&self) -> bool {
+        !rustix::termios::tcgetattr(&self.master).unwrap().local_modes.contains(rustix::termios::LocalModes::ICANON)
+    }
+
     pub fn read(&mut self) -> bool {
         let (mut buffer, patience) = ([0; 4096], Timespec { tv_sec: PATIENCE, tv_nsec: 0 });
         let ready = poll(&mut [PollFd::new(&self.master, PollFlags::IN)], Some(&patience));
