@@ -106,7 +106,8 @@ impl Session {
             Event::Prompt { content, .. } | Event::Steered { content } => {
                 self.user_message(seq, turn, content, is_past, is_hidden)
             }
-            Event::TurnStarted { .. } => {
+            Event::TurnStarted { settings, .. } => {
+                self.options_are_stale |= !is_past && settings != self.settings;
                 self.running = turn;
                 self.lowering.begin_turn();
             }
@@ -130,8 +131,9 @@ impl Session {
         let own = self
             .sent
             .iter()
-            .position(|sent| !sent.is_in_log && seq > sent.accepted.after && Some(sent.accepted.turn) == turn);
-        match (is_first, own) {
+            .find(|sent| !sent.is_in_log && seq > sent.accepted.after && Some(sent.accepted.turn) == turn)
+            .map(|sent| sent.accepted.clone());
+        match (is_first, &own) {
             _ if is_hidden && own.is_none() => {}
             (true, Some(_)) if !is_past => {}
             (true, _) => content.into_iter().for_each(|block| {
@@ -139,10 +141,12 @@ impl Session {
             }),
             (false, _) => self.update(json!({"sessionUpdate": "user_message", "messageId": id, "content": content})),
         }
-        let Some(sent) = own.and_then(|at| self.sent.get_mut(at)) else { return };
-        sent.is_in_log = true;
-        if let Some(request) = sent.request.take_if(|_| !is_first) {
-            self.buffer += &response(&request, Ok(json!({"messageId": id})));
+        // Several, if it was repeated under one key.
+        for sent in self.sent.iter_mut().filter(|sent| Some(&sent.accepted) == own.as_ref()) {
+            sent.is_in_log = true;
+            if let Some(request) = sent.request.take_if(|_| !is_first) {
+                self.buffer += &response(&request, Ok(json!({"messageId": id})));
+            }
         }
     }
 
@@ -174,6 +178,7 @@ impl Session {
             fields["state"] = "idle".into();
             self.state(fields);
         }
-        self.options_are_stale = true;
+        // The thread goes back to its last good choices. Asking after every turn would start a daemon that was stopped.
+        self.options_are_stale |= ending.outcome == Outcome::Failed;
     }
 }

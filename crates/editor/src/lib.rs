@@ -84,10 +84,10 @@ struct Connection {
     /// Work on calls that need no open session. One that has made a thread is handed back, to be opened.
     errands: JoinSet<Option<Call>>,
     /// They end with the connection, and their turns go on.
-    running: JoinSet<()>,
+    running: JoinSet<segue_model::Result<()>>,
 }
 
-/// Serves one editor until its input ends. `flags` are those of new threads, with the environment of all turns.
+/// Serves one editor until its input ends or its device is removed. `flags` are those of new threads, with the environment of all turns.
 pub async fn serve(
     client: Client,
     flags: Prompt,
@@ -107,7 +107,10 @@ pub async fn serve(
                 fed.map_err(|error| Error::usage(format!("the editor: {error}")))?;
             }
             Some(Ok(opening)) = connection.errands.join_next() => if let Some(call) = opening { connection.open(call).await },
-            Some(_) = connection.running.join_next() => connection.sessions.retain(|_, session| !session.is_closed()),
+            Some(ended) = connection.running.join_next() => {
+                ended.map_err(Error::internal)??;
+                connection.sessions.retain(|_, session| !session.is_closed());
+            }
             () = connection.out.closed() => return Ok(()),
         }
     }
@@ -167,7 +170,13 @@ impl Connection {
                 .map(|peer| self.peer.insert(peer).version.introduction(env!("CARGO_PKG_VERSION"))),
             _ if self.peer.is_none() => Err(RpcError::new(code::INVALID_REQUEST, "`initialize` comes first")),
             ("session/load" | "session/resume", _) => return self.open(call).await,
-            ("session/new" | "session/fork" | "session/list" | "session/delete" | "session/set_title", _) => {
+            ("session/new" | "session/fork" | "session/list" | "session/set_title", _) | ("session/delete", None) => {
+                // Each holds a connection to the daemon.
+                if self.errands.len() >= BACKLOG
+                    && let Some(Ok(Some(made))) = self.errands.join_next().await
+                {
+                    self.open(made).await;
+                }
                 let (client, flags, out) = (self.client.twin(), self.flags.clone(), self.out.clone());
                 return drop(self.errands.spawn(threads::serve(client, flags, call, out)));
             }

@@ -17,6 +17,8 @@ pub struct Lowering {
     said: Vec<(String, usize)>,
     calls: Vec<(String, ToolCall)>,
     terminals: Vec<(String, String)>,
+    /// The slash commands, as the agent last described them.
+    described: Vec<Value>,
 }
 
 #[derive(Default)]
@@ -52,7 +54,7 @@ fn parsed(kind: &str, event: &Fields) -> Value {
 
 impl Lowering {
     pub fn new(version: Version) -> Self {
-        Self { version, said: vec![], calls: vec![], terminals: vec![] }
+        Self { version, said: vec![], calls: vec![], terminals: vec![], described: vec![] }
     }
 
     pub fn begin_turn(&mut self) {
@@ -106,7 +108,10 @@ impl Lowering {
             "plan_update" if is_first => plan(&event.get("plan").unwrap_or_default()),
             "plan_removed" if is_first => plan(&Value::Null),
             "usage_update" if is_first && (event.raw("used").is_none() || event.raw("size").is_none()) => return vec![],
-            "available_commands_update" => self.commands(&event.get::<Vec<_>>("availableCommands").unwrap_or_default()),
+            "available_commands_update" => {
+                self.described = event.get("availableCommands").unwrap_or_default();
+                self.commands(&self.described)
+            }
             "usage_update" | "notice" => return vec![copy(kind, event)],
             "agent_message"
             | "agent_thought"
@@ -125,7 +130,13 @@ impl Lowering {
         vec![update.to_string()]
     }
 
-    pub fn commands(&self, commands: &[Value]) -> Value {
+    /// The daemon keeps only their names, and the editor must not lose the descriptions that it has.
+    pub fn commands_named(&self, names: &[String]) -> Value {
+        let known = |name| self.described.iter().find(|command| command["name"].as_str() == Some(name)).cloned();
+        self.commands(&Vec::from_iter(names.iter().map(|name| known(name.as_str()).unwrap_or(json!({"name": name})))))
+    }
+
+    fn commands(&self, commands: &[Value]) -> Value {
         let commands: Vec<_> = commands.iter().filter_map(|command| self.version.slash_command(command)).collect();
         json!({"sessionUpdate": "available_commands_update", "availableCommands": commands})
     }

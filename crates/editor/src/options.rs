@@ -1,7 +1,7 @@
 //! The agent, its model and mode, and what it may do unasked, as the editor's own pickers.
 
 use segue_acp::RpcError;
-use segue_model::{Choices, Command, Prompt, Result, ThreadRef, Warmed};
+use segue_model::{AgentRow, Choices, Command, Prompt, Result, ThreadRef, Warmed};
 use serde_json::{Value, json};
 
 use crate::session::Session;
@@ -18,7 +18,7 @@ impl Session {
         let Warmed { settings, commands, .. } = self.client.command(Command::Warm(self.next().into())).await?;
         self.settings = settings;
         if !commands.is_empty() {
-            self.update(self.lowering.commands(&Vec::from_iter(commands.iter().map(|name| json!({"name": name})))));
+            self.update(self.lowering.commands_named(&commands));
         }
         Ok(())
     }
@@ -85,6 +85,11 @@ impl Session {
             }
             self.peer.version.select(id, name, category, current, &choices)
         };
+        // Two set-ups of one program bear the same name.
+        let label = |agent: &AgentRow| match agents.iter().filter(|other| other.name == agent.name).count() {
+            1 => agent.name.clone(),
+            _ => format!("{} ({})", agent.name, agent.id),
+        };
         let mode = settings.choices.mode.as_deref().or((modes.len() > 1).then_some(OWN_MODE));
         let options = [
             Some(select(
@@ -92,7 +97,7 @@ impl Session {
                 "Agent",
                 "_agent",
                 &settings.agent,
-                agents.iter().map(|agent| (agent.id.clone(), agent.name.clone())).collect(),
+                agents.iter().map(|agent| (agent.id.clone(), label(agent))).collect(),
             )),
             model.map(|model| {
                 select(

@@ -7,9 +7,9 @@ use segue_acp::{Peer, RequestId, RpcError, Version, code};
 use segue_client::{Client, Events, Lines};
 use segue_model::transcript::Fold;
 use segue_model::{
-    Accepted, Cancelled, Command, EventQuery, HOME_STREAM, Header, Prompt, Request, Settings, Target, ThreadInfo,
+    Accepted, Cancelled, Command, ErrorKind, EventQuery, HOME_STREAM, Header, Prompt, Request, Settings, Target,
+    ThreadInfo,
 };
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
@@ -62,8 +62,8 @@ pub struct Session {
     pub running: Option<u32>,
     pub asks: Vec<Asked>,
     pub sent: Vec<Sent>,
-    /// The request to close it, which waits for the work to end.
-    closing: Option<Call>,
+    /// Requests to close or delete it, which wait for the work to end.
+    closing: Vec<Call>,
     is_open: bool,
 }
 
@@ -102,50 +102,64 @@ impl Session {
             cursor: 0,
             lowering: Lowering::new(peer.version),
             running: None,
-            closing: None,
+            closing: vec![],
             is_open: false,
         }
     }
 
-    pub async fn serve(mut self, mut calls: mpsc::Receiver<Incoming>) {
+    /// Fails when its device has been removed.
+    pub async fn serve(mut self, mut calls: mpsc::Receiver<Incoming>) -> segue_model::Result<()> {
         loop {
             tokio::select! {
                 biased;
                 incoming = calls.recv() => match incoming {
                     Some(Incoming::Call(call)) => self.call(call).await,
                     Some(Incoming::Answer(id, result)) => self.answered(&id, result).await,
-                    None => return,
-                },
-                requests = async { if let Some(files) = &mut self.files { files.next().await } else { pending().await } } => match requests {
-                    Some(Ok(requests)) => self.refer(&requests).await,
-                    _ => self.files = None,
+                    None => return Ok(()),
                 },
                 lines = async { if let Some(events) = &mut self.events { events.next().await } else { pending().await } } => match lines {
                     Ok(lines) => self.show(&lines.unwrap_or_default(), None),
+                    Err(error) if error.kind == ErrorKind::Unauthorized => return Err(error),
                     Err(error) => self.lose_track(refusal(error)),
+                },
+                // After the events, which tell a daemon that was stopped from one to start again.
+                requests = async { if let Some(files) = &mut self.files { files.next().await } else { pending().await } } => match requests {
+                    Some(Ok(requests)) => self.refer(&requests).await,
+                    _ => self.files = None,
                 },
             }
             self.flush().await;
             if self.running.is_some() {
                 self.offer_files().await;
             }
-            if self.running.is_none()
-                && self.sent.is_empty()
-                && let Some(call) = self.closing.take()
-            {
-                (self.is_open, self.events, self.files) = (false, None, None);
-                let _ = self.out.send(call.answer(Ok(json!({})))).await;
+            if self.running.is_none() && self.sent.is_empty() {
+                for call in std::mem::take(&mut self.closing) {
+                    self.close(call).await;
+                }
             }
             if !self.is_open {
                 (self.events, self.files) = (None, None);
                 if calls.is_empty() {
-                    return;
+                    return Ok(());
                 }
             } else if std::mem::take(&mut self.options_are_stale) {
                 self.tell_options().await;
                 self.flush().await;
             }
         }
+    }
+
+    async fn close(&mut self, call: Call) {
+        let reply = match call.method.as_str() {
+            "session/delete" => threads::change(self.client.twin(), self.usual.env.clone(), &call).await,
+            _ => Ok(json!({})),
+        };
+        if reply.is_ok() {
+            self.is_open = false;
+            self.withdraw_asks();
+            self.flush().await;
+        }
+        let _ = self.out.send(call.answer(reply)).await;
     }
 
     pub async fn flush(&mut self) {
@@ -173,6 +187,7 @@ impl Session {
         let text = |name: &str| call.params[name].as_str().unwrap_or_default();
         let reply = match call.method.as_str() {
             "session/new" | "session/fork" | "session/load" | "session/resume" => self.open(&call).await.map(Some),
+            "session/close" | "session/delete" if !self.is_open => return self.close(call).await,
             _ if !self.is_open => Err(crate::not_open(&call)),
             "session/prompt" | "_session/steering" => self.prompt(&call).await,
             "session/set_config_option" => self
@@ -181,7 +196,7 @@ impl Session {
                 .map(|()| Some(json!({"configOptions": self.options}))),
             "session/set_mode" => self.choose("mode", text("modeId")).await.map(|()| Some(json!({}))),
             "session/set_model" => self.choose("model", text("modelId")).await.map(|()| Some(json!({}))),
-            "session/cancel" => self.cancel(None).await.map(|_| Some(json!({}))),
+            "session/cancel" => self.cancel(None).await.map(|()| Some(json!({}))).map_err(refusal),
             "$/cancel_request" => {
                 let meant = self.sent.iter().find(|sent| sent.request.as_ref() == Some(&call.params["requestId"]));
                 if let Some(turn) = meant.filter(|_| self.peer.version == Version::V1).map(|sent| sent.accepted.turn) {
@@ -189,9 +204,11 @@ impl Session {
                 }
                 Ok(None)
             }
-            "session/close" => match self.cancel(None).await {
-                Ok(_) if self.closing.is_none() => return self.closing = Some(call),
-                closed => closed.map(|_| Some(json!({}))),
+            "session/close" | "session/delete" => match self.cancel(None).await {
+                Ok(()) => return self.closing.push(call),
+                // A device that may only view has no work to wait for.
+                Err(error) if error.kind == ErrorKind::Forbidden => return self.close(call).await,
+                Err(error) => Err(refusal(error)),
             },
             _ => Err(RpcError::new(code::METHOD_NOT_FOUND, "Method not found")),
         };
@@ -204,13 +221,11 @@ impl Session {
         }
     }
 
-    async fn cancel(&mut self, turn: Option<u32>) -> Result<Cancelled, RpcError> {
-        match self.client.command(Command::Cancel { thread: self.id.to_string(), turn }).await {
-            // It was removed, and so has no work.
-            Err(error) if error.kind == segue_model::ErrorKind::NotFound => {
-                Ok(Cancelled { turns: vec![], background: false })
-            }
-            cancelled => cancelled.map_err(refusal),
+    async fn cancel(&mut self, turn: Option<u32>) -> segue_model::Result<()> {
+        match self.client.command::<Cancelled>(Command::Cancel { thread: self.id.to_string(), turn }).await {
+            // One that was removed has no work.
+            Err(error) if error.kind != ErrorKind::NotFound => Err(error),
+            _ => Ok(()),
         }
     }
 
@@ -282,10 +297,13 @@ impl Session {
         let offer =
             segue_model::FileOffer { thread: self.id.to_string(), read: self.peer.reads, write: self.peer.writes };
         if self.files.is_none() && (offer.read || offer.write) {
-            // A device that may only view is refused, and is not asked again.
-            self.files = self.client.twin().offer_files(&offer).await.ok();
-            (self.peer.reads, self.peer.writes) =
-                (offer.read && self.files.is_some(), offer.write && self.files.is_some());
+            match self.client.twin().offer_files(&offer).await {
+                // A device that may only view is not asked again.
+                Err(error) if error.kind == ErrorKind::Forbidden => {
+                    (self.peer.reads, self.peer.writes) = (false, false)
+                }
+                offered => self.files = offered.ok(),
+            }
         }
     }
 
@@ -308,8 +326,11 @@ impl Session {
     }
 
     async fn prompt(&mut self, call: &Call) -> Result<Option<Value>, RpcError> {
-        let content = Vec::deserialize(&call.params["prompt"])
-            .map_err(|_| invalid("`prompt` is not a list of content blocks"))?;
+        let content = call.params["prompt"]
+            .as_array()
+            .filter(|blocks| blocks.iter().all(|block| block["type"].is_string()))
+            .cloned()
+            .ok_or_else(|| invalid("`prompt` is not a list of content blocks"))?;
         let only_steers = call.method == "_session/steering";
         let is_busy = self.running.is_some() || !self.sent.is_empty();
         if only_steers && !is_busy && call.params["_meta"]["steering"]["idleBehavior"] == "promptRequired" {
@@ -319,11 +340,13 @@ impl Session {
         let steer = only_steers || self.peer.version == Version::V2 && self.chosen == Prompt::default();
         let mut prompt = Prompt { content, steer, ..if only_steers { self.usual.clone() } else { self.next() } };
         prompt.meta.extend(call.params["_meta"].as_object().filter(|_| !only_steers).cloned().unwrap_or_default());
+        // Were the thread removed, the prompt would make another, with this id as its name.
+        threads::find(&mut self.client, &call.params).await?;
         self.attend().await;
         let command = Command::Prompt(prompt.into());
-        let accepted: Accepted = match &call.params["idempotencyKey"] {
-            Value::Null => self.client.command(command).await,
-            Value::String(key) if (1..=255).contains(&key.chars().count()) => {
+        let accepted: Accepted = match (&call.params["idempotencyKey"], self.peer.version) {
+            (Value::Null, _) | (_, Version::V1) => self.client.command(command).await,
+            (Value::String(key), _) if (1..=255).contains(&key.chars().count()) => {
                 let id = format!("{}-{:016x}", self.id, twox_hash::XxHash3_64::oneshot(key.as_bytes()));
                 self.client.request(&Request { id, command }).await
             }
@@ -358,7 +381,7 @@ impl Session {
         let first = lines
             .split(|byte| *byte == b'\n')
             .filter_map(Header::peek)
-            .find(|header| matches!(header.kind, "prompt" | "steered"));
+            .find(|header| matches!(header.kind, "prompt" | "steered") && header.turn == Some(accepted.turn));
         Ok(first.map(|header| header.seq).filter(|seq| *seq <= self.cursor))
     }
 }

@@ -34,6 +34,9 @@ struct Instructions {
 pub fn as_opened(mut flags: Prompt, params: &Value) -> Result<Prompt, RpcError> {
     let Opening { cwd, additional_directories, mcp_servers, system_prompt, meta } =
         Opening::deserialize(params).map_err(invalid)?;
+    if let Some(dir) = additional_directories.iter().flatten().chain([&cwd]).find(|dir| dir.is_relative()) {
+        return Err(invalid(format!("the path `{}` is not absolute", dir.display())));
+    }
     if let Some(Instructions { mode, content }) = system_prompt {
         if mode != "append" {
             return Err(invalid("instructions can only be added to an agent's own"));
@@ -94,7 +97,7 @@ async fn make(client: &mut Client, flags: Prompt, call: &Call) -> Result<ThreadI
     client.command(command).await.map_err(refusal)
 }
 
-async fn change(mut client: Client, env: Environment, call: &Call) -> Reply {
+pub async fn change(mut client: Client, env: Environment, call: &Call) -> Reply {
     let thread = find(&mut client, &call.params).await?.id;
     let (command, reply) = match call.method.as_str() {
         "session/delete" => (Command::Remove { thread, env }, json!({})),

@@ -58,6 +58,14 @@ impl Machine {
         }
     }
 
+    /// Else a silent editor would hold the agent, and the disk would get a cancelled write when that editor left.
+    pub(super) fn withdraw_referrals(&mut self) {
+        let referrals = self.state.agent.as_mut().map(|agent| std::mem::take(&mut agent.referrals));
+        for Referral { request, .. } in referrals.unwrap_or_default() {
+            self.respond(&request, Err(RpcError::new(code::CANCELLED, "Request cancelled")));
+        }
+    }
+
     pub fn served(&mut self, id: u64, served: Served) {
         let Some(agent) = &mut self.state.agent else { return };
         let Some(Referral { request, deed, patch, .. }) =

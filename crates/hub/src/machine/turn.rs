@@ -148,6 +148,7 @@ impl Machine {
         turn.stop = Some(Stop { ending: ending.into(), force_at: self.now + CANCEL_GRACE });
         self.with_session(|session, out| session.cancel(out));
         self.withdraw_asks(|_| true);
+        self.withdraw_referrals();
         self.kill_terminals_of_turn();
     }
 

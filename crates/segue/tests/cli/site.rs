@@ -51,7 +51,7 @@ impl Site {
     }
 
     /// It is a `POST` if it has a body.
-    fn open(&self, path: &str, headers: &[(&str, &str)], body: Option<String>) -> Response<ureq::Body> {
+    pub fn open(&self, path: &str, headers: &[(&str, &str)], body: Option<String>) -> Response<ureq::Body> {
         let request = Request::builder().uri(format!("{}{path}", self.url));
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         match body {
