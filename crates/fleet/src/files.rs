@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use async_nats::jetstream::object_store::GetErrorKind;
+use async_nats::jetstream::object_store::{GetErrorKind, ObjectInfo};
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use segue_model::{Error, Result};
@@ -15,6 +15,7 @@ use crate::{Fleet, lapse};
 const MAX_INLINE_BYTES: usize = 256 << 10;
 /// Room for the largest event.
 const MAX_MESSAGE_BYTES: u64 = 64 << 20;
+const REMOVED_AT_ONCE: usize = 64;
 const MAX_FILE_BYTES: u64 = 16 << 30;
 /// A download that brings nothing for this long has lost its server.
 const STALL: std::time::Duration = std::time::Duration::from_secs(15);
@@ -60,13 +61,11 @@ impl Fleet {
     }
 
     pub(crate) async fn remove_files(&self, lane: &str) -> Result<()> {
-        let mut objects = self.files.list().await.map_err(lapse)?;
-        while let Some(object) = objects.try_next().await.map_err(lapse)? {
-            if object.name.split('/').next() == Some(lane) {
-                self.files.delete(&object.name).await.map_err(lapse)?;
-            }
-        }
-        Ok(())
+        let remove = async |object: ObjectInfo| match object.name.split('/').next() == Some(lane) {
+            true => self.files.delete(&object.name).await.map_err(lapse),
+            false => Ok(()),
+        };
+        self.files.list().await.map_err(lapse)?.map_err(lapse).try_for_each_concurrent(REMOVED_AT_ONCE, &remove).await
     }
 
     /// A message's payload: its JSON, or as a JSON string, the name of the object that has it.

@@ -42,6 +42,11 @@ pub fn without_secrets(url: &str, env: &mut Environment) -> Result<String> {
     Ok(addresses(url)?.into_iter().map(plain).collect::<Vec<_>>().join(","))
 }
 
+/// Takes the server's credentials out of an environment. With them, an agent's code could read every task.
+pub fn take_secrets(env: &mut Environment) -> Environment {
+    Environment(env.0.extract_if(.., |name, _| name.starts_with("NATS_")).collect())
+}
+
 fn options(nats: &Nats, env: &Environment, servers: &[ServerAddr]) -> Result<ConnectOptions> {
     let (mut options, given) =
         (ConnectOptions::new(), |name| env.get(name).filter(|value| !value.is_empty()).map(String::from));

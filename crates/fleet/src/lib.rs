@@ -14,7 +14,7 @@ mod roster;
 use std::time::Duration;
 
 use async_nats::jetstream::{self, kv, object_store, stream};
-pub use joining::without_secrets;
+pub use joining::{take_secrets, without_secrets};
 pub use messages::{End, Files, Made, Orders, Report, Task, Ticket};
 pub use queue::{Delivery, Queue};
 pub use reports::{Claim, Cursor, Instructions, Reporter, Reports};

@@ -8,7 +8,7 @@ use async_nats::jetstream::{AckKind, Message};
 use futures_util::StreamExt;
 use segue_model::Result;
 
-use crate::{Fleet, Task, lapse};
+use crate::{Fleet, Task, Ticket, lapse};
 
 /// How long one request for a task stays open.
 const LONGEST_PULL: Duration = Duration::from_secs(20);
@@ -50,8 +50,8 @@ impl Fleet {
         sent.map_err(lapse)?.await.map(drop).map_err(lapse)
     }
 
-    /// A task goes to another worker once its own has been silent for the `lease` that was given last.
-    pub async fn queue(&self, agent: &str, lease: Duration) -> Result<Queue> {
+    /// A task goes to another worker once its own has been silent for the `lease`. Without `insist`, one that is set stays.
+    pub async fn queue(&self, agent: &str, lease: Duration, insist: bool) -> Result<Queue> {
         let config = pull::Config {
             durable_name: Some(word(agent)),
             filter_subject: format!("segue.task.{}.*", word(agent)),
@@ -60,7 +60,12 @@ impl Fleet {
             max_waiting: MAX_WORKERS,
             ..Default::default()
         };
-        Ok(Queue { fleet: self.clone(), consumer: self.tasks.create_consumer(config).await.map_err(lapse)? })
+        let consumer = if insist {
+            self.tasks.create_consumer(config).await
+        } else {
+            self.tasks.get_or_create_consumer(&word(agent), config).await
+        };
+        Ok(Queue { fleet: self.clone(), consumer: consumer.map_err(lapse)? })
     }
 }
 
@@ -88,6 +93,16 @@ impl Queue {
 impl Delivery {
     pub async fn task(&self) -> Result<Task> {
         self.fleet.unseal(&self.message.payload).await
+    }
+
+    /// It can be read even when the task cannot.
+    pub fn ticket(&self) -> Option<Ticket> {
+        Ticket::in_subject(self.message.headers.as_ref()?.get(async_nats::header::NATS_MESSAGE_ID)?.as_str())
+    }
+
+    /// How often the task has been handed out.
+    pub fn count(&self) -> i64 {
+        self.message.info().map_or(1, |info| info.delivered)
     }
 
     /// Never returns.

@@ -1,14 +1,15 @@
 //! Which workers there are. Each writes its own row again and again, and one that has gone lapses.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
+use async_nats::jetstream::consumer::{AckPolicy, pull};
 use futures_util::{StreamExt, TryStreamExt};
 use segue_model::{Result, WorkerRow};
 
 use crate::{Fleet, lapse};
 
 pub const ROLL_CALL: Duration = Duration::from_secs(5);
-const AT_ONCE: usize = 64;
 
 impl Fleet {
     pub async fn enrol(&self, worker: &WorkerRow) -> Result<()> {
@@ -22,18 +23,25 @@ impl Fleet {
     /// In the order of their names.
     pub async fn workers(&self) -> Result<Vec<WorkerRow>> {
         let read = async {
-            let rows = self
-                .roster
-                .keys()
+            let config = pull::Config {
+                ack_policy: AckPolicy::None,
+                inactive_threshold: ROLL_CALL,
+                memory_storage: true,
+                num_replicas: 1,
+                ..Default::default()
+            };
+            let consumer = self.roster.stream.create_consumer(config).await.map_err(lapse)?;
+            let count = consumer.cached_info().num_pending as usize;
+            let rows = consumer.fetch().max_messages(2 * count + 1).messages().await.map_err(lapse)?;
+            // A row may be written anew meanwhile, and then the later counts.
+            rows.map_ok(|row| (row.message.subject.to_string(), row.message.payload))
+                .try_collect::<HashMap<_, _>>()
                 .await
-                .map_err(lapse)?
                 .map_err(lapse)
-                .map_ok(|id| async move { self.roster.get(id).await.map_err(lapse) });
-            rows.try_buffer_unordered(AT_ONCE).boxed().try_collect::<Vec<_>>().await
         };
         let rows = tokio::time::timeout(ROLL_CALL, read).await.map_err(|_| lapse("it does not answer"))??;
         let mut workers: Vec<WorkerRow> =
-            rows.into_iter().flatten().filter_map(|row| serde_json::from_slice(&row).ok()).collect();
+            rows.into_values().filter_map(|row| serde_json::from_slice(&row).ok()).collect();
         workers.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
         Ok(workers)
     }

@@ -1,13 +1,13 @@
 //! A turn that a worker runs. Its thread is here like any other, but no machine writes it: its job does, with what the
 //! worker reports. So it is followed, answered, compared and landed as if it ran here.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use segue_config::Config;
 use segue_model::brief::{self, Reader};
 use segue_model::{
-    Accepted, Actor, Allow, Cancelled, Choices, Drafts, Ending, Error, Event, Outcome, Prompt, Record, Result, Rule,
-    Settings, ThreadInfo,
+    Accepted, Actor, Allow, Cancelled, Choices, Drafts, Ending, Environment, Error, Event, Outcome, Prompt, Record,
+    Result, Rule, Settings, ThreadInfo,
 };
 use segue_store::Commit;
 use serde::Deserialize;
@@ -63,6 +63,21 @@ pub fn settings(prompt: &Prompt, config: &Config, cwd: PathBuf, root: PathBuf) -
     })
 }
 
+/// A path in the user's checkout is also written as one in the task's root, which a worker knows how to read.
+fn for_worker(mut rule: Rule, settings: &Settings, env: &Environment) -> Rule {
+    let checkout = settings.worktree.as_ref().map_or(&settings.root, |worktree| &worktree.checkout);
+    let in_root = |pattern: &String| {
+        let whole = pattern
+            .strip_prefix("~/")
+            .zip(env.get("HOME"))
+            .map_or(pattern.into(), |(rest, home)| Path::new(home).join(rest));
+        Some(settings.root.join(whole.strip_prefix(checkout).ok()?).to_str()?.to_owned())
+            .filter(|moved| moved != pattern)
+    };
+    rule.path.extend(Vec::from_iter(rule.path.iter().filter_map(in_root)));
+    Rule { project: None, ..rule }
+}
+
 impl Hub {
     pub(crate) fn begin_away(
         &self,
@@ -83,7 +98,13 @@ impl Hub {
     }
 
     /// All that a worker is to run the turn's present leg with. `more` follows the request.
-    pub fn prompt_for_worker(&self, thread: &ThreadInfo, turn: u32, more: Vec<Value>) -> Result<Prompt> {
+    pub fn prompt_for_worker(
+        &self,
+        thread: &ThreadInfo,
+        turn: u32,
+        more: Vec<Value>,
+        env: &Environment,
+    ) -> Result<Prompt> {
         let Event::Prompt { content, settings, on_ask, .. } =
             serde_json::from_slice::<Record>(&self.store.prompt(&thread.id, turn)?.unwrap_or_default())?.event
         else {
@@ -105,7 +126,7 @@ impl Hub {
                 .collect(),
             agent: Some(settings.agent),
             allow: Some(settings.allow),
-            rules: rules.into_iter().map(|stated| Rule { project: None, ..stated.rule }).collect(),
+            rules: rules.into_iter().map(|stated| for_worker(stated.rule, &thread.settings, env)).collect(),
             choices: settings.choices,
             system: settings.system,
             sandbox: settings.sandbox,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use segue_hub::{Hub, blocking, toolchain};
 use segue_model::{
     Allow, Ending, Error, Event, HOME_STREAM, JobKind, Landing, Outcome, Outline, Plan, Product, Prompt, Result,
-    TaskInfo, TaskKind, ThreadInfo, Worktree,
+    TaskInfo, TaskKind, ThreadInfo, Worktree, some_of,
 };
 use segue_repo::{Kind, Restored, Snapshots, Source};
 use serde::{Deserialize, Serialize};
@@ -16,8 +16,6 @@ use crate::run::{self, Finish, Run};
 use crate::task::{Order, named, on_agent};
 use crate::trees::Work;
 use crate::{queries, quoted, text_block};
-
-const NAMED_FILES: usize = 10;
 
 /// The variables by which a user tells git who they are, and how to sign.
 const IDENTITY: [&str; 6] = ["GIT_AUTHOR_", "GIT_COMMITTER_", "EMAIL", "GNUPGHOME", "SSH_AUTH_SOCK", "GPG_"];
@@ -136,11 +134,6 @@ fn shown(paths: &[PathBuf]) -> Vec<String> {
     paths.iter().map(|path| path.to_string_lossy().into_owned()).collect()
 }
 
-fn listed(paths: &[String]) -> String {
-    let more = paths.len().checked_sub(NAMED_FILES).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
-    paths[..paths.len().min(NAMED_FILES)].join(", ") + &more.unwrap_or_default()
-}
-
 /// Also returns the checkout's snapshots before and after, if it was changed.
 pub async fn deliver(run: &Run, delivery: Delivery<'_>) -> Result<(Finish, Option<(String, String)>)> {
     let key = |part: &str| format!("{}{}", delivery.prefix, run.fresh(part));
@@ -174,7 +167,7 @@ pub async fn deliver(run: &Run, delivery: Delivery<'_>) -> Result<(Finish, Optio
             None => {
                 let ending = Ending::because(
                     Outcome::Failed,
-                    format!("nothing was changed, since these conflict: {}", listed(&conflicts)),
+                    format!("nothing was changed, since these conflict: {}", some_of(&conflicts)),
                 );
                 let hint = format!(
                     "Hand the conflict to an agent with: segue land {}{} --resolve AGENT",
@@ -196,7 +189,7 @@ pub async fn deliver(run: &Run, delivery: Delivery<'_>) -> Result<(Finish, Optio
         };
     }
     let left_out =
-        if left_out.is_empty() { String::new() } else { format!("\nLeft in the worktree: {}", listed(&left_out)) };
+        if left_out.is_empty() { String::new() } else { format!("\nLeft in the worktree: {}", some_of(&left_out)) };
     if tree == ours {
         return Ok((
             Ending::because(Outcome::Empty, format!("there is nothing to land that is not there already{left_out}"))
@@ -242,7 +235,7 @@ pub async fn deliver(run: &Run, delivery: Delivery<'_>) -> Result<(Finish, Optio
             (files, format!("on the branch {name}"), None)
         }
     };
-    let ending = Ending::because(Outcome::Done, format!("landed {place}, {checked}: {}{left_out}", listed(&files)));
+    let ending = Ending::because(Outcome::Done, format!("landed {place}, {checked}: {}{left_out}", some_of(&files)));
     for (thread, tree) in taken.into_iter().filter(|_| change.is_some()) {
         let landed = Event::Landed { job: run.job.clone(), tree };
         run::persist(&run.hub, || run.hub.append(thread, None, vec![landed.clone()], None)).await?;
@@ -366,7 +359,7 @@ async fn resolve(
         [] => Ok((tree, kept)),
         marked => Err(Ending::because(
             Outcome::Failed,
-            format!("nothing was changed, since markers are left in: {}", listed(marked)),
+            format!("nothing was changed, since markers are left in: {}", some_of(marked)),
         )
         .into()),
     })
@@ -381,7 +374,7 @@ async fn apply(run: &Run, root: PathBuf, ours: &str, merged: &str) -> Result<Vec
             Restored::Done(_) => Ok(shown(&snapshots.paths(&ours, &merged)?)),
             Restored::Conflicts(paths) => Err(io::Error::other(format!(
                 "nothing was changed, since these were edited meanwhile or are in the way: {}",
-                listed(&shown(&paths))
+                some_of(&shown(&paths))
             ))),
         }
     })

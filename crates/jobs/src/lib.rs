@@ -97,7 +97,13 @@ impl Jobs {
             (Cancel { turn, .. }, Some(job)) => {
                 let turns = Vec::from_iter(job.running.filter(|running| turn.is_none_or(|turn| turn == *running)));
                 turns.iter().try_for_each(|_| self.cancel(&job).map(drop))?;
-                return json(Cancelled { turns, background: false });
+                let background =
+                    job.running.is_none() && remote::recall(&self.hub, &job.id, &Default::default()).await?;
+                return json(Cancelled { turns, background });
+            }
+            (Remove { env, .. }, Some(job)) if job.running.is_none() => {
+                // A server that is gone for good must not keep the job here.
+                let _ = remote::recall(&self.hub, &job.id, env).await;
             }
             (Close { .. } | Remove { .. }, Some(job)) => {
                 if let Some(ended) = self.cancel(&job)? {

@@ -8,14 +8,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use segue_fleet::{Files, Fleet, ROLL_CALL};
+use segue_fleet::{Fleet, ROLL_CALL};
 use segue_hub::Hub;
-use segue_model::{Error, ErrorKind, Nats, Prompt, Result, WorkerRow, format_duration};
+use segue_model::{Ending, Environment, Error, ErrorKind, Nats, Outcome, Prompt, Result, WorkerRow, format_duration};
 use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::run::Run;
+use crate::run::{Run, TERMS, Terms};
 
+const LANE: &str = "lane";
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Remote {
@@ -23,8 +24,7 @@ pub struct Remote {
     lane: String,
     patience: Duration,
     roll: Mutex<Roll>,
-    /// What the server has, by the tree and by whether that is for a worktree.
-    shipped: Mutex<HashMap<(String, bool), Files>>,
+    shipped: Mutex<shipping::Shipped>,
     /// Held while a worker's changes are merged in.
     merging: Mutex<()>,
     _receiving: AbortOnDropHandle<()>,
@@ -59,11 +59,39 @@ pub async fn muster(flags: &mut Prompt) -> Result<()> {
     Ok(())
 }
 
+/// The threads of a job's tasks that are on workers, each with its turn.
+pub fn turns_away(hub: &Hub, job: &str) -> Result<Vec<(String, u32)>> {
+    let away = |id: String| Some((id.clone(), hub.existing(&id).ok()?.away()?));
+    Ok(hub.store().task_threads(job)?.into_iter().filter_map(away).collect())
+}
+
+/// Takes back the tasks that an interrupted job has left with workers, and tells whether there were any.
+pub async fn recall(hub: &Hub, job: &str, env: &Environment) -> Result<bool> {
+    let (Some(lane), Some(nats)) =
+        (hub.store().memo::<String>(job, &format!("/{LANE}"))?, crate::run::spec_of(hub, job)?.flags.nats)
+    else {
+        return Ok(false);
+    };
+    let (turns, terms) = (turns_away(hub, job)?, hub.store().memo::<Terms>(job, TERMS)?.unwrap_or_default());
+    if turns.is_empty() {
+        return Ok(false);
+    }
+    let cleared = async { Fleet::join(&terms.nats.unwrap_or(nats), env).await?.clear(&lane).await };
+    cleared.await.map_err(|error| {
+        Error::internal(format!("its tasks are still with the workers: {error}"))
+            .hint(format!("Run `segue jobs resume {job}`, and then cancel it."))
+    })?;
+    turns
+        .iter()
+        .try_for_each(|(thread, turn)| hub.end_away(thread, *turn, vec![], Ending::new(Outcome::Cancelled)))
+        .map(|()| true)
+}
+
 impl Remote {
     pub async fn join(run: &Run, nats: &Nats) -> Result<Self> {
         let (patience, began) = (Duration::from_millis(run.hub.limits_at(&run.root)?.worker_wait.0), Instant::now());
         let fleet = loop {
-            match Fleet::join(nats, &run.flags.env).await {
+            match Fleet::join(nats, &run.credentials).await {
                 Err(error)
                     if error.kind == ErrorKind::Unavailable
                         && began.elapsed() < patience
@@ -75,7 +103,7 @@ impl Remote {
                 joined => break joined.map_err(|error| Error { kind: ErrorKind::Unavailable, ..error })?,
             }
         };
-        let lane = run.once("lane", async { Ok(format!("{}-{:012x}", run.job, fastrand::u64(..1 << 48))) }).await?;
+        let lane = run.once(LANE, async { Ok(format!("{}-{:012x}", run.job, fastrand::u64(..1 << 48))) }).await?;
         let receiving = receiving::receive(Arc::<Hub>::clone(&run.hub), fleet.clone(), run.job.clone(), lane.clone());
         let (roll, shipped, merging) = Default::default();
         Ok(Self {

@@ -51,6 +51,8 @@ pub struct Run {
     /// For checks and commands, while the agents are on workers.
     pub home_slots: Slots,
     pub remote: std::sync::OnceLock<Remote>,
+    /// The NATS server's, which no task gets.
+    pub credentials: Environment,
     /// None of its tasks changes the checkout.
     pub only_reads: bool,
     pub stop: CancellationToken,
@@ -116,6 +118,7 @@ impl Run {
             stop.cancel();
         }
         flags.nats = flags.nats.map(|own| terms.nats.unwrap_or(own));
+        let credentials = flags.nats.as_ref().map(|_| segue_fleet::take_secrets(&mut flags.env)).unwrap_or_default();
         let only_reads = flags.allow == Some(Allow::Read) && !matches!(plan, Plan::Flow(_));
         let parallel = parallel.unwrap_or(match plan {
             Plan::Race(_) => usize::MAX,
@@ -137,6 +140,7 @@ impl Run {
                 slots,
                 home_slots,
                 remote,
+                credentials,
                 only_reads,
                 stop,
                 scrap: Mutex::default(),
@@ -227,11 +231,10 @@ impl Run {
 
     /// Stops the turns that nothing is waiting for any more.
     pub async fn cancel_strays(&self) {
-        for thread in self.remote.get().and_then(|_| self.hub.store().task_threads(&self.job).ok()).unwrap_or_default()
+        for (thread, turn) in
+            self.remote.get().and_then(|_| crate::remote::turns_away(&self.hub, &self.job).ok()).unwrap_or_default()
         {
-            if let Some(turn) = self.hub.existing(&thread).ok().and_then(|thread| thread.away()) {
-                let _ = self.hub.end_away(&thread, turn, vec![], Ending::new(Outcome::Cancelled));
-            }
+            let _ = self.hub.end_away(&thread, turn, vec![], Ending::new(Outcome::Cancelled));
         }
         for thread in self.hub.live_parts(&self.job).unwrap_or_default() {
             if self.hub.existing(&thread).is_ok_and(|thread| thread.running.is_some() || thread.queued > 0) {

@@ -107,6 +107,13 @@ fn cut(text: &str, bytes: usize) -> String {
     }
 }
 
+/// The first few of a list.
+pub fn some_of(names: &[String]) -> String {
+    const NAMED: usize = 10;
+    let first = names[..names.len().min(NAMED)].join(", ").replace('\n', " ");
+    if names.len() > NAMED { format!("{first} and {} more", names.len() - NAMED) } else { first }
+}
+
 /// Changes every string in a value.
 pub fn each_text(value: &mut serde_json::Value, change: &impl Fn(&mut String)) {
     match value {

@@ -85,7 +85,7 @@ pub struct Freight {
     pub snapshots: Vec<String>,
     /// Where a shallow history ends.
     pub shallow: Vec<String>,
-    /// Files that are too large for a snapshot, and repositories within.
+    /// What is ignored, too large for a snapshot, or a repository of its own.
     pub left_behind: Vec<String>,
 }
 
@@ -95,5 +95,23 @@ pub fn rehomed(json: &str, from: &std::path::Path, to: &std::path::Path) -> Stri
         let quoted = serde_json::Value::from(root.join("").to_string_lossy()).to_string();
         quoted[1..quoted.len() - 1].to_owned()
     };
-    if from.parent().is_none() { json.to_owned() } else { json.replace(&inside(from), &inside(to)) }
+    let (from, to, mut rest, mut moved) = (inside(from), inside(to), json, String::new());
+    while let Some((before, after)) = rest.split_once(&from).filter(|_| from != "/") {
+        moved += before;
+        // It may be the middle of another path, or of a URL.
+        let is_within = moved.ends_with(|c: char| c.is_alphanumeric() || "/._-~".contains(c))
+            && !["file://", "\\n", "\\t"].iter().any(|start| moved.ends_with(start));
+        moved += if is_within { &from } else { &to };
+        rest = after;
+    }
+    moved + rest
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_whole_paths_are_pointed_elsewhere() {
+        let json = r#"["/app/a\n/app/b file:///app/c", "src/app/d https://e.example/app/f /apple/g"]"#;
+        assert_eq!(super::rehomed(json, "/app".as_ref(), "/w".as_ref()), json.replacen("/app/", "/w/", 3));
+    }
 }

@@ -19,7 +19,7 @@ use segue_model::transcript::{Entry, Fold};
 use segue_model::{Ending, Error, Outcome, Record, Result, Topic};
 pub use table::table;
 use transcript::Transcript;
-pub use words::{count, exact_time, grouped, rough_time, some_of};
+pub use words::{count, exact_time, grouped, rough_time};
 
 use crate::args::Format;
 use crate::stdio;

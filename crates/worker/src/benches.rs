@@ -191,6 +191,12 @@ pub struct Harvest {
     pub bundle: NamedTempFile,
 }
 
+pub struct LeftBehind {
+    /// What is too large for a snapshot, or a repository of its own.
+    pub lost: Vec<String>,
+    pub ignored: Vec<String>,
+}
+
 impl Bench {
     /// Even what git ignores must be cleared before the next task.
     pub fn soil(&mut self) {
@@ -207,16 +213,16 @@ impl Bench {
         start: TreeId,
         sent: String,
         began: std::time::SystemTime,
-    ) -> Result<(Option<Harvest>, Vec<String>)> {
+    ) -> Result<(Option<Harvest>, LeftBehind)> {
         let (snapshots, shelf) = (self.snapshots.clone(), self.dir.with_file_name(""));
         blocking(move || {
             let now = snapshots.take()?;
-            let mut left_behind =
-                Vec::from_iter(snapshots.nested_work(began)?.iter().map(|path| path.display().to_string()));
+            let lost = snapshots.nested_work(began)?.iter().map(|path| path.display().to_string()).collect();
+            let mut left_behind = LeftBehind { lost, ignored: snapshots.ignored()? };
             if now == start {
                 return Ok((None, left_behind));
             }
-            left_behind.extend(snapshots.oversized(&now.to_string())?);
+            left_behind.lost.extend(snapshots.oversized(&now.to_string())?);
             // This machine's own ignore rules may hide some of what was sent, which must not count as deleted.
             let tree = snapshots.merge(&start, &snapshots.tree_in(&sent)?, &now)?.tree;
             let head = snapshots.head_commit().filter(|head| *head != sent);

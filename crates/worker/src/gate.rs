@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use segue_model::{Allow, Ask, Command, Effect, Error, Explanation, OnAsk, PolicyQuestion, Prompt, Result};
+use segue_model::{Allow, Ask, Command, Effect, Error, Explanation, OnAsk, PolicyQuestion, Prompt, Result, Rule};
 
 use crate::Worker;
 
@@ -54,13 +54,18 @@ impl Worker {
                 .iter()
                 .any(|own| agent.split(':').next().is_some_and(|name| name.eq_ignore_ascii_case(own)))
         };
+        // The daemon would say yes by itself when the time is up, whatever the ceiling.
+        let under_ceiling = |rule: &Rule| Rule {
+            allow_after: rule.allow_after.filter(|_| self.terms.allow == Allow::All),
+            ..rule.clone()
+        };
         Ok(Prompt {
             content: sent.content.clone(),
             agent: Some(
                 sent.agent.iter().find(has).ok_or_else(|| Error::usage("the worker does not have that agent"))?.clone(),
             ),
             allow: Some(sent.allow.unwrap_or_default().min(self.terms.allow)),
-            rules: sent.rules.iter().filter(|rule| rule.effect != Effect::Allow).cloned().collect(),
+            rules: sent.rules.iter().filter(|rule| rule.effect != Effect::Allow).map(under_ceiling).collect(),
             sandbox: (self.terms.sandbox || sent.sandbox == Some(true)).then_some(true),
             budget: sent.budget,
             choices: sent.choices.clone(),

@@ -53,6 +53,8 @@ pub struct Worker {
 struct Ledger {
     running: HashSet<Ticket>,
     finished: u64,
+    /// How long it last rested after giving a task up.
+    pause: Duration,
     rests: HashMap<String, Rest>,
 }
 
@@ -113,7 +115,12 @@ impl Worker {
 
     /// Returns once it has drained. It calls back when it is on the roster.
     pub async fn serve(self: &Arc<Self>, is_ready: impl FnOnce()) -> Result<()> {
-        let queues = join_all(self.terms.agents.iter().map(|agent| self.fleet.queue(agent, self.terms.lease))).await;
+        // The others renew their leases at the pace that they have found.
+        let others = self.fleet.workers().await?;
+        let is_first = |agent: &String| others.iter().all(|other| !other.agents.contains(agent));
+        let queues =
+            join_all(self.terms.agents.iter().map(|agent| self.fleet.queue(agent, self.terms.lease, is_first(agent))))
+                .await;
         let queues = queues.into_iter().collect::<Result<Vec<_>>>()?;
         let work = async {
             self.fleet.enrol(&self.row()).await?;
@@ -168,7 +175,7 @@ impl Worker {
             if let Err(error) = self.take_one(agent, &queue).await {
                 (self.tell)(&format!("Waiting for tasks for {agent}: {error}."));
                 queue = loop {
-                    match self.fleet.queue(agent, self.terms.lease).await {
+                    match self.fleet.queue(agent, self.terms.lease, false).await {
                         Ok(queue) => break queue,
                         Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
                     }

@@ -1,22 +1,27 @@
 //! One task: its turn here, the reports of that, and what it has made.
 
-use std::path::{Component, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use segue_fleet::{Claim, Delivery, End, Instructions, Made, Orders, ROLL_CALL, Reporter, Task};
 use segue_model::{
-    Accepted, Allow, Answer, Ask, Cancelled, Command, Ending, Error, ErrorKind, Event, EventQuery, Header, OptionKind,
-    Outcome, Record, Result, Topic, rehomed,
+    Accepted, Allow, Answer, Ask, Cancelled, Command, Ending, Error, ErrorKind, Event, EventQuery, Header, InboxRow,
+    OptionKind, Outcome, Prompt, Record, Result, ThreadRef, Topic, rehomed, some_of,
 };
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::benches::{Bench, remove_thread};
+use crate::benches::{Bench, LeftBehind, remove_thread};
 use crate::gate::Verdict;
 use crate::{RETRY_PAUSE, Rest, Worker, lock};
 
 /// After this many tasks in a row that found an agent signed out, it rests for this long.
 const SIGNED_OUT: (u32, Duration) = (3, Duration::from_secs(300));
+const MAX_WRITTEN: usize = 10_000;
+/// After it has given a task up, a worker rests for up to this long, or it would spoil those that others could do.
+const LONGEST_REST: Duration = Duration::from_secs(60);
+/// A task that this many workers could not read fails.
+const MAX_UNREAD: i64 = 3;
 /// The submitter has no use for these, and some tell of this machine.
 const KEPT_HERE: [&str; 13] = [
     "prompt",
@@ -37,6 +42,10 @@ const KEPT_HERE: [&str; 13] = [
 struct Turn<'a> {
     worker: &'a Worker,
     task: &'a Task,
+    /// Its prompt, with the paths of this machine.
+    sent: Prompt,
+    /// The files that its tools say they have written.
+    written: Vec<PathBuf>,
     bench: &'a mut Bench,
     cwd: PathBuf,
     /// The agent of the present leg.
@@ -62,13 +71,51 @@ fn note(text: String) -> Vec<Box<RawValue>> {
     Vec::from_iter(line_of("segue", Event::Note { topic: Topic::Other, text }))
 }
 
+/// The prompt's words and rules, with the submitter's root as this machine's. An attachment stays as it is.
+fn with_paths(prompt: &Prompt, from: &Path, to: &Path) -> Result<Prompt> {
+    let mut prompt = prompt.clone();
+    for text in prompt
+        .content
+        .iter_mut()
+        .flat_map(Value::as_object_mut)
+        .flatten()
+        .filter(|(name, _)| matches!(name.as_str(), "text" | "uri"))
+    {
+        *text.1 = serde_json::from_str(&rehomed(&text.1.to_string(), from, to))?;
+    }
+    prompt.rules = serde_json::from_str(&rehomed(&serde_json::to_string(&prompt.rules)?, from, to))?;
+    Ok(prompt)
+}
+
+fn written_in(line: &str) -> Vec<PathBuf> {
+    let event: Value = serde_json::from_str(line).unwrap_or_default();
+    let changes =
+        event["content"].as_array().into_iter().flatten().filter_map(|item| item["changes"].as_array()).flatten();
+    changes.chain([&event]).filter_map(|change| change["path"].as_str()).map(Into::into).collect()
+}
+
 impl Worker {
     pub(crate) async fn attend(&self, delivery: Delivery) {
         let task = match tokio::select! { task = delivery.task() => task, never = delivery.renew_lease() => never } {
             Ok(task) => task,
+            Err(error) if error.kind != ErrorKind::Unavailable && delivery.count() >= MAX_UNREAD => {
+                if let Some(ticket) = delivery.ticket()
+                    && let Ok(Claim::Won(mut reporter)) =
+                        self.fleet.claim(&ticket, (self.id.clone(), self.terms.name.clone())).await
+                {
+                    let ending = Ending::because(
+                        Outcome::Failed,
+                        format!("the worker {} cannot read the task: {error}", self.terms.name),
+                    );
+                    let _ = reporter
+                        .send(vec![], Some(End { ending: ending.hint("Upgrade Segue there."), made: None }))
+                        .await;
+                }
+                return delivery.finish().await;
+            }
             Err(error) => {
                 (self.tell)(&format!("A task cannot be read, and is left for another worker: {error}."));
-                return delivery.hand_back(Some(self.terms.lease)).await;
+                return delivery.hand_back(Some(ROLL_CALL)).await;
             }
         };
         // Its lease ran out while the server was away, and it is still running here.
@@ -88,11 +135,13 @@ impl Worker {
             Ok(outcome) => {
                 outcome.iter().for_each(|outcome| (self.tell)(&format!("{name}: {outcome}")));
                 lock(&self.ledger).finished += u64::from(outcome.is_some());
+                lock(&self.ledger).pause = Duration::ZERO;
                 delivery.finish().await;
             }
             Err(error) => {
                 (self.tell)(&format!("{name}: given up, since {error}"));
                 if error.kind != ErrorKind::Forbidden {
+                    self.rest();
                     delivery.hand_back((!self.quitting.is_cancelled()).then_some(RETRY_PAUSE)).await;
                 }
             }
@@ -132,9 +181,12 @@ impl Worker {
         let below = task.below.components().filter(|part| matches!(part, Component::Normal(_)));
         let cwd = below.fold(bench.dir.clone(), |dir, part| dir.join(part));
         let (agent, events, passed_on) = (task.prompt.agent.clone().unwrap_or_default(), vec![], vec![]);
+        let sent = with_paths(&task.prompt, &task.root, &bench.dir)?;
         let mut turn = Turn {
             worker: self,
             task,
+            sent,
+            written: vec![],
             bench: &mut bench,
             cwd,
             agent,
@@ -143,7 +195,7 @@ impl Worker {
             stuck: None,
             is_cancelled: false,
         };
-        let (ran, events) = (turn.run(reporter, &mut instructions).await, turn.events);
+        let (ran, events, written) = (turn.run(reporter, &mut instructions).await, turn.events, turn.written);
         let ended = async {
             let (ending, mut events) = (ran?, events);
             let Some(files) = task.files.as_ref().filter(|_| bench.is_soiled()) else {
@@ -156,12 +208,24 @@ impl Worker {
                 }
                 None => None,
             };
-            if left_behind.is_empty() {
+            let LeftBehind { mut lost, ignored } = left_behind;
+            let is_ignored = |path: &&PathBuf| ignored.iter().any(|ignored| path.starts_with(bench.dir.join(ignored)));
+            lost.extend(
+                written
+                    .iter()
+                    .filter(is_ignored)
+                    .filter_map(|path| Some(path.strip_prefix(&bench.dir).ok()?.display().to_string())),
+            );
+            lost.dedup();
+            if !ignored.is_empty() {
+                events.extend(note(format!("What git ignores has stayed on the worker: {}.", some_of(&ignored))));
+            }
+            if lost.is_empty() {
                 return Ok((events, End { ending, made }));
             }
             let why = format!(
-                "these are too large or repositories of their own, and cannot come back: {}",
-                left_behind.join(", ")
+                "these are ignored by git, too large, or repositories of their own, and cannot come back: {}",
+                some_of(&lost)
             );
             events.extend(note(format!("The work is not whole, since {why}.")));
             let ending = if ending.outcome == Outcome::Done {
@@ -181,6 +245,16 @@ impl Worker {
         ended
     }
 
+    fn rest(&self) {
+        let mut ledger = lock(&self.ledger);
+        ledger.pause = (ledger.pause * 2).clamp(2 * RETRY_PAUSE, LONGEST_REST);
+        let until = Some(SystemTime::now() + ledger.pause);
+        for agent in &self.terms.agents {
+            let rest = ledger.rests.entry(agent.clone()).or_default();
+            rest.until = rest.until.max(until);
+        }
+    }
+
     fn note_outcome(&self, agent: &str, outcome: Outcome) {
         let mut ledger = lock(&self.ledger);
         let rest = ledger.rests.entry(agent.into()).or_default();
@@ -197,22 +271,13 @@ impl Worker {
 
 impl Turn<'_> {
     async fn run(&mut self, reporter: &mut Reporter, instructions: &mut Instructions) -> Result<Ending> {
-        let (worker, mut prompt) = (self.worker, self.worker.admit(&self.task.prompt, self.cwd.clone())?);
+        let (worker, mut prompt) = (self.worker, self.worker.admit(&self.sent, self.cwd.clone())?);
         // The directory may hold only what git ignores, and a link there may lead anywhere.
-        let is_inside = |dir: &std::path::Path| dir.canonicalize().is_ok_and(|real| real.starts_with(&self.bench.dir));
+        let is_inside = |dir: &Path| dir.canonicalize().is_ok_and(|real| real.starts_with(&self.bench.dir));
         if !self.cwd.ancestors().find(|dir| dir.symlink_metadata().is_ok()).is_some_and(is_inside) {
             return Err(Error::usage("the task's directory lies outside its repository"));
         }
         std::fs::create_dir_all(&self.cwd).map_err(|error| Error::file("make", &self.cwd, error))?;
-        for text in prompt
-            .content
-            .iter_mut()
-            .flat_map(Value::as_object_mut)
-            .flat_map(|block| block.iter_mut())
-            .filter(|(name, _)| matches!(name.as_str(), "text" | "uri"))
-        {
-            *text.1 = serde_json::from_str(&rehomed(&text.1.to_string(), &self.task.root, &self.bench.dir))?;
-        }
         prompt.upload_files();
         if prompt.allow > Some(Allow::Read) {
             self.bench.soil();
@@ -235,20 +300,38 @@ impl Turn<'_> {
                     if let Some(ending) = self.take(&lines).await? {
                         return self.conclude(ending);
                     }
-                    if !self.events.is_empty() {
-                        reporter.send(std::mem::take(&mut self.events), None).await?;
-                    }
+                    self.report(reporter).await?;
                     continue;
                 }
                 orders = instructions.next() => orders,
                 () = async { tokio::select! { _ = looks.tick() => {}, _ = connections.changed() => {} } } => {
                     reporter.check_standing().await?;
+                    self.gate_delegates(&thread, reporter).await?;
                     instructions.latest().await
                 }
                 () = worker.quitting.cancelled() => return Err(Error::internal("the worker was stopped")),
             };
             self.obey(&thread, orders).await?;
         }
+    }
+
+    /// The threads that its agent has set to work ask in this machine's inbox, at which nobody looks.
+    async fn gate_delegates(&mut self, thread: &str, reporter: &mut Reporter) -> Result<()> {
+        let mut client = self.worker.client.twin();
+        for row in client.inbox().await? {
+            let InboxRow::Ask(open) = row else { continue };
+            let asking = client.thread(&ThreadRef { thread: Some(open.thread), cwd: None }).await;
+            let is_own =
+                asking.is_ok_and(|asking| asking.settings.parent.is_some_and(|parent| parent.origin.0 == thread));
+            if is_own && self.passed_on.iter().all(|ask| ask.id != open.ask.id) {
+                self.gate(open.ask).await?;
+            }
+        }
+        self.report(reporter).await
+    }
+
+    async fn report(&mut self, reporter: &mut Reporter) -> Result<()> {
+        if self.events.is_empty() { Ok(()) } else { reporter.send(std::mem::take(&mut self.events), None).await }
     }
 
     async fn obey(&mut self, thread: &str, Orders { cancel, answers }: Orders) -> Result<()> {
@@ -316,6 +399,8 @@ impl Turn<'_> {
                 _ if matches!(kind, "tool_call_update" | "file_written" | "decision") => {
                     // Whatever its permissions, a tool may have written.
                     self.bench.soil();
+                    self.written
+                        .extend(written_in(line).into_iter().take(MAX_WRITTEN.saturating_sub(self.written.len())));
                     self.events.push(RawValue::from_string(rehomed(line, &self.bench.dir, &self.task.root))?);
                 }
                 _ => self.events.push(RawValue::from_string(line.into())?),
@@ -326,7 +411,7 @@ impl Turn<'_> {
 
     async fn gate(&mut self, mut ask: Ask) -> Result<()> {
         self.bench.soil();
-        let verdict = match self.worker.judge(&ask, &self.task.prompt, &self.agent, &self.cwd).await? {
+        let verdict = match self.worker.judge(&ask, &self.sent, &self.agent, &self.cwd).await? {
             Verdict::Allow(_) | Verdict::Ask
                 if self.task.files.is_none() && ask.action == segue_model::Action::Write =>
             {

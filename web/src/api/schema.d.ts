@@ -2118,7 +2118,7 @@ export interface components {
             /** @description The commit that holds all the rest. */
             carrier: string;
             head: string | null;
-            /** @description Files that are too large for a snapshot, and repositories within. */
+            /** @description What is ignored, too large for a snapshot, or a repository of its own. */
             leftBehind: string[];
             /** @description Where a shallow history ends. */
             shallow: string[];
@@ -2132,7 +2132,7 @@ export interface components {
             /** @description The commit that holds all the rest. */
             carrier: string;
             head?: string | null;
-            /** @description Files that are too large for a snapshot, and repositories within. */
+            /** @description What is ignored, too large for a snapshot, or a repository of its own. */
             leftBehind: string[];
             /** @description Where a shallow history ends. */
             shallow: string[];

@@ -68,6 +68,9 @@ impl Hub {
                 .and_then(|repository| repository.having(commits))
                 .map_err(Error::internal)
         };
+        let has_commit = |dir: &Path| {
+            toolchain(&caller.env).is_ok_and(|git| Source::open(dir, &git, "").and_then(|source| source.head()).is_ok())
+        };
         let hint = "Name its place as HOST:DIR. An empty or new directory gets a repository.";
         let berth = match (dir.map(|dir| caller.cwd.join(dir)), &bearings.commits) {
             (dir, None) => Berth {
@@ -75,7 +78,7 @@ impl Hub {
                     .map_err(|error| error.hint("Name its place as HOST:DIR."))?,
                 known: vec![],
             },
-            (Some(dir), Some(_)) if is_vacant(&dir) => Berth { dir, known: vec![] },
+            (Some(dir), Some(_)) if is_vacant(&dir) && !has_commit(&dir) => Berth { dir, known: vec![] },
             (Some(dir), Some(commits)) => {
                 let dir = segue_repo::locate(&directory(&dir)?).root;
                 let known = if is_checkout(&dir) { known_in(&dir)? } else { vec![] };

@@ -8,7 +8,7 @@ use segue_model::{Bearings, Departing, Environment, Error, Freight, Manifest, Re
 use segue_repo::Snapshots;
 
 use crate::actor::Task;
-use crate::snapshots::{shown, toolchain};
+use crate::snapshots::toolchain;
 use crate::{Hub, queries};
 
 impl Hub {
@@ -73,9 +73,7 @@ impl Hub {
             let snapshots = repository.having(&Vec::from_iter(wanted))?;
             let carrier = repository.commit(&repository.nest(&snapshots)?, head.as_deref(), "A thread on its way")?;
             repository.bundle(&carrier, known, git)?;
-            let nested = repository.nested_work(crate::work_began(&thread))?;
-            let left_behind =
-                repository.oversized(&tree)?.into_iter().chain(nested.iter().map(|path| shown(path))).collect();
+            let left_behind = [repository.unheld(&tree.parse()?)?, repository.ignored()?].concat();
             Ok(Freight {
                 carrier,
                 head,

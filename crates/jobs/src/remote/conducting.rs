@@ -116,7 +116,7 @@ impl Run {
             meta,
             timeout_ms,
             wait_for_reset,
-            ..self.hub.prompt_for_worker(&thread, ticket.turn, round.feedback.clone())?
+            ..self.hub.prompt_for_worker(&thread, ticket.turn, round.feedback.clone(), &order.prompt.env)?
         };
         let below = thread.settings.cwd.strip_prefix(&thread.settings.root).unwrap_or("".as_ref()).into();
         let task = Task { ticket: ticket.clone(), prompt, root: thread.settings.root.clone(), below, files };
@@ -181,7 +181,10 @@ impl Run {
             if let Some(end) = end {
                 return Ok(end);
             } else if deliveries.len() > MAX_DELIVERIES {
-                return Err(Error::internal(format!("{MAX_DELIVERIES} workers were lost over it, or gave it up")));
+                return Err(Error::internal(format!(
+                    "a worker was lost over it, or gave it up, {MAX_DELIVERIES} times; `segue show {}` has more",
+                    ticket.thread
+                )));
             }
             orders.cancel = store.memo(&ticket.thread, CANCELLED_AWAY)? == Some(ticket.turn);
             if !is_offered && !orders.cancel {

@@ -1,9 +1,10 @@
 //! The repository's state on its way to a worker, and the worker's commits on their way into a worktree or the checkout.
 
+use std::collections::HashMap;
 use std::io;
 
 use segue_fleet::{Files, Made};
-use segue_model::{Error, Result, ThreadInfo};
+use segue_model::{Error, Event, Result, ThreadInfo, Topic, some_of};
 use segue_repo::{Restored, Snapshots};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
@@ -12,6 +13,17 @@ use super::Remote;
 use crate::run::Run;
 
 const MAX_REMEMBERED: usize = 1000;
+
+/// What the server has of a run's files.
+#[derive(Default)]
+pub struct Shipped {
+    /// By the tree, and by whether that is for a worktree.
+    known: HashMap<(String, bool), Files>,
+    /// Each state builds on an earlier one, with a rung for each bit that is set in its number. So a worker needs few
+    /// bundles, and what one task has written is not sent again with every later one.
+    ladder: Vec<(String, String)>,
+    count: u32,
+}
 
 /// The commits that all of a run's tasks begin from.
 #[derive(Serialize, Deserialize)]
@@ -27,15 +39,16 @@ impl Run {
             .map_err(|error| Error::internal(format!("cannot use a temporary file: {error}")))
     }
 
-    async fn upload(&self, remote: &Remote, commit: &str, known: Option<&String>) -> Result<(String, String)> {
-        let (file, head, known) = (self.scratch_file()?, commit.to_owned(), Vec::from_iter(known.cloned()));
+    async fn upload(&self, remote: &Remote, commit: &str, known: Vec<String>) -> Result<(String, String)> {
+        let (file, head) = (self.scratch_file()?, commit.to_owned());
         let file = self.git(move |snapshots| snapshots.bundle(&head, &known, file.path()).map(|()| file)).await?;
         Ok((remote.persist(|| remote.fleet.upload(&remote.lane, file.path())).await?, commit.into()))
     }
 
     async fn history(&self, remote: &Remote) -> Result<History> {
         let (commits, shallow) = self.git(|snapshots| Ok((snapshots.milestones()?, snapshots.shallow()?))).await?;
-        let bundle = if let Some(head) = commits.first() { Some(self.upload(remote, head, None).await?) } else { None };
+        let bundle =
+            if let Some(head) = commits.first() { Some(self.upload(remote, head, vec![]).await?) } else { None };
         let repository = format!(
             "{} {}",
             self.hub.existing(&self.job)?.project.display(),
@@ -47,6 +60,7 @@ impl Run {
     /// The thread's files as they are now. What looks secret and is not committed stays here.
     pub(super) async fn ship(&self, remote: &Remote, thread: &ThreadInfo) -> Result<Option<Files>> {
         if !segue_repo::is_checkout(&thread.settings.root) {
+            self.say_once("Outside git, no file goes to the workers.".into()).await?;
             return Ok(None);
         }
         let is_apart = thread.settings.worktree.is_some();
@@ -54,34 +68,55 @@ impl Run {
             true => String::new(),
             false => self.git_in(thread.settings.root.clone(), Snapshots::take).await?.to_string(),
         };
-        let mut shipped = remote.shipped.lock().await;
-        if let Some(files) = shipped.get(&(tree.clone(), is_apart)) {
+        let shipped = &mut *remote.shipped.lock().await;
+        if let Some(files) = shipped.known.get(&(tree.clone(), is_apart)) {
             return Ok(Some(files.clone()));
         }
         let History { repository, bundle, shallow } = self.once(&self.fresh("history"), self.history(remote)).await?;
-        let (given, job) = (tree.clone(), self.job.clone());
-        let (head, commit) = self
+        let rungs = (shipped.count + 1).count_ones() as usize - 1;
+        let mut bundles: Vec<_> = bundle.into_iter().chain(shipped.ladder.iter().take(rungs).cloned()).collect();
+        let (given, job, below, is_first) =
+            (tree.clone(), self.job.clone(), shipped.ladder[..rungs].last().cloned(), shipped.count == 0);
+        let (head, commit, left_out) = self
             .git(move |snapshots| {
                 let (head, tree) =
                     (snapshots.head_commit(), if given.is_empty() { snapshots.take()? } else { given.parse()? });
-                let committed = snapshots.head().map_or_else(|| snapshots.nest(&[]), Ok)?;
-                let commit = snapshots.commit(
-                    &snapshots.revert(&committed, &tree, segue_policy::is_secret)?,
-                    head.as_deref(),
-                    "What was not committed",
+                let sent = snapshots.revert(
+                    &snapshots.head().map_or_else(|| snapshots.nest(&[]), Ok)?,
+                    &tree,
+                    segue_policy::is_secret,
                 )?;
-                snapshots.keep(&job, &[&commit.parse()?]).map(|()| (head, commit))
+                let secrets = snapshots.paths(&sent, &tree)?.into_iter().map(|path| path.display().to_string());
+                let left_out: Vec<_> =
+                    if is_first { secrets.chain(snapshots.unheld(&tree)?).collect() } else { vec![] };
+                let parents = head.iter().chain(below.iter().map(|(_, commit)| commit)).map(String::as_str);
+                let commit = snapshots.commit(&sent, parents, "What was not committed")?;
+                snapshots.keep(&job, &[&commit.parse()?]).map(|()| (head, commit, left_out))
             })
             .await?;
-        let own = self.upload(remote, &commit, bundle.as_ref().map(|(_, commit)| commit)).await?;
+        if !left_out.is_empty() {
+            self.say_once(format!(
+                "These do not go to the workers, as secret, too large or repositories of their own: {}.",
+                some_of(&left_out)
+            ))
+            .await?;
+        }
+        let own = self.upload(remote, &commit, bundles.iter().map(|(_, commit)| commit.clone()).collect()).await?;
+        bundles.push(own.clone());
         // In a worktree that counts as committed, so that an agent which stashes or resets takes none of it out.
         let head = head.filter(|_| !is_apart).unwrap_or(commit.clone());
-        let files = Files { repository, bundles: bundle.into_iter().chain([own]).collect(), shallow, commit, head };
-        if shipped.len() == MAX_REMEMBERED {
-            shipped.clear();
+        let files = Files { repository, bundles, shallow, commit, head };
+        if shipped.known.len() == MAX_REMEMBERED {
+            shipped.known.clear();
         }
-        shipped.insert((tree, is_apart), files.clone());
+        shipped.known.insert((tree, is_apart), files.clone());
+        shipped.ladder.splice(rungs.., [own]);
+        shipped.count += 1;
         Ok(Some(files))
+    }
+
+    async fn say_once(&self, text: String) -> Result<()> {
+        self.once(&self.fresh("left-out"), self.append(vec![Event::Note { topic: Topic::Files, text }])).await
     }
 
     /// Merges what a worker made into the thread's files. A repeat changes nothing.
@@ -102,7 +137,7 @@ impl Run {
                 },
                 _ => merged.conflicts,
             };
-            let names = Vec::from_iter(conflicts.iter().take(10).map(|path| path.display().to_string())).join(", ");
+            let names = some_of(&Vec::from_iter(conflicts.iter().map(|path| path.display().to_string())));
             Err(io::Error::other(format!(
                 "its changes conflict with others that were made here meanwhile, in {names}. They are kept as the commit {made}"
             )))

@@ -117,6 +117,19 @@ impl Snapshots {
         self.git.run(&["symbolic-ref", "HEAD", &full], b"").map(drop)
     }
 
+    /// The files, or whole directories, that git ignores.
+    pub fn ignored(&self) -> Result<Vec<String>> {
+        let listed =
+            self.git.run(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"], b"")?;
+        Ok(crate::git::fields(&listed).map(|path| String::from_utf8_lossy(path).into_owned()).collect())
+    }
+
+    /// What is in the worktree, is not ignored, and that a snapshot does not hold.
+    pub fn unheld(&self, tree: &TreeId) -> Result<Vec<String>> {
+        let nested = self.nested_work(std::time::UNIX_EPOCH)?;
+        Ok(self.oversized(&tree.0)?.into_iter().chain(nested.iter().map(|path| path.display().to_string())).collect())
+    }
+
     /// The files of which a snapshot has only a mark.
     pub fn oversized(&self, tree: &str) -> Result<Vec<String>> {
         let listed = self.git.run(&["ls-tree", "-r", "-z", tree], b"")?;

@@ -66,7 +66,7 @@ fn tell_caveats(Caveats { base, unpushed, left_out, masked_files }: &Caveats) {
         [(left_out, "Left out of the patch, as secret or too large"), (masked_files, "With *** in place of a secret")]
     {
         if !files.is_empty() {
-            view::tell(&format!("{what}: {}.", view::some_of(files)));
+            view::tell(&format!("{what}: {}.", segue_model::some_of(files)));
         }
     }
 }

@@ -116,8 +116,8 @@ impl Ends {
             None => view::tell("It works outside git, so its files stay here."),
             Some(files) if !files.left_behind.is_empty() => {
                 view::tell(&format!(
-                    "These stay, as too large or repositories of their own: {}.",
-                    view::some_of(&files.left_behind)
+                    "These stay, as ignored, too large or repositories of their own: {}.",
+                    segue_model::some_of(&files.left_behind)
                 ));
             }
             Some(_) => {}
@@ -198,6 +198,10 @@ pub async fn move_thread(mut source: Client, Move { mut words, name, abort, json
         }
     };
     let arrived = ends.target.thread(&segue_model::ThreadRef { thread: Some(there), cwd: None }).await?;
+    let (agent, path) = (&arrived.settings.agent, ends.caller.env.get("PATH").unwrap_or_default());
+    if !ends.target.agents(path, &arrived.settings.cwd).await?.iter().any(|row| row.id == *agent && row.installed) {
+        view::tell(&format!("{agent} is not installed on {host}. Name another agent with -a."));
+    }
     if json.json {
         return stdio::json(&arrived);
     }

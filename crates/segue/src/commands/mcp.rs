@@ -92,7 +92,7 @@ async fn list(mut client: Client, json: bool) -> Result<()> {
     if !names.is_empty() {
         view::tell(&format!(
             "Your other tools have {}. Give them to every agent with: segue mcp import",
-            view::some_of(&names)
+            segue_model::some_of(&names)
         ));
     }
     Ok(())

@@ -75,7 +75,7 @@ fn thread_card(
     let turns = count(outcomes.len() as u64, "turn")
         + &if unfinished > 0 { format!(", {unfinished} not done") } else { String::new() };
     let facts = paint.dim(&format!("· thread {} · {agent} · {turns}", name.as_ref().unwrap_or(thread)));
-    let changed = (!files.is_empty()).then(|| format!("Changed {}", view::some_of(files)));
+    let changed = (!files.is_empty()).then(|| format!("Changed {}", segue_model::some_of(files)));
     let details = changed
         .iter()
         .chain([last])

@@ -26,15 +26,13 @@ pub async fn worker(client: Client, mut args: args::Worker) -> Result<()> {
     args.nats.nats = args.nats.nats.or(caller.env.get("NATS_URL").map(Into::into));
     let nats =
         server(args.nats, &mut caller.env)?.ok_or_else(|| Error::usage("name the NATS server with --nats URL"))?;
-    let fleet = Fleet::join(&nats, &caller.env).await?;
+    let fleet = Fleet::join(&nats, &segue_fleet::take_secrets(&mut caller.env)).await?;
     match args.command {
         Some(WorkerCommand::List { json }) => return list(fleet.workers().await?, json.json),
         Some(WorkerCommand::Drain { worker }) => return drain(&fleet, &worker).await,
         None if args.lease < LEAST_LEASE_MS => return Err(Error::usage("a lease is at least 1s")),
         None => {}
     }
-    // With them, a task's agent could read every other task.
-    caller.env.0.retain(|name, _| !name.starts_with("NATS_"));
     let terms = Terms {
         name: args.name.unwrap_or_else(context::machine_name),
         agents: args.agent,

@@ -43,6 +43,10 @@ impl Board {
                 (self.outline, self.started) = (serde_json::from_value(value)?, time);
                 return Ok(());
             }
+            Event::Note { text, .. } => {
+                self.untold += &format!("{}\n", paint::inert(&text));
+                return Ok(());
+            }
             Event::TaskUpdate { task } => *task,
             _ => return Ok(()),
         };

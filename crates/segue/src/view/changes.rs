@@ -1,10 +1,10 @@
 //! What turns did to the files, in words.
 
-use segue_model::{Diff, Error, Others, Undid, Undo};
+use segue_model::{Diff, Error, Others, Undid, Undo, some_of};
 
 use super::cards::patch_line;
 use super::paint::{Paint, one_line};
-use super::words::{count, some_of};
+use super::words::count;
 
 pub fn patch(patch: &str, paint: Paint) -> String {
     let (mut text, mut in_heading, mut in_binary) = (String::new(), false, false);

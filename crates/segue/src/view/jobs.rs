@@ -1,9 +1,9 @@
 //! Jobs and their tasks, in words and tables.
 
-use segue_model::{Ending, JobInfo, JobKind, Outcome, Outline, Result, Standing, Status, TaskInfo, TaskKind};
+use segue_model::{Ending, JobInfo, JobKind, Outcome, Outline, Result, Standing, Status, TaskInfo, TaskKind, some_of};
 
 use super::paint::{Paint, inert, one_line};
-use super::words::{exact_time, grouped, some_of};
+use super::words::{exact_time, grouped};
 use super::{cards, table, tell};
 use crate::{context, stdio};
 

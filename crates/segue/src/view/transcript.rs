@@ -124,7 +124,8 @@ impl Transcript {
             }
             Entry::Reminded { entries, .. } if entries.is_empty() => Ok(()),
             Entry::Reminded { agent, entries, .. } => self.aside(
-                &(remark.dim(&format!("{agent} was told of these memories: {}.", super::some_of(&entries))) + "\n"),
+                &(remark.dim(&format!("{agent} was told of these memories: {}.", segue_model::some_of(&entries)))
+                    + "\n"),
             ),
             Entry::Briefed { agent, text } => {
                 let size = count(text.len() as u64, "byte");

@@ -27,10 +27,3 @@ pub fn rough_time(millis: Millis) -> String {
         seconds => format!("{}d", seconds / 86_400),
     }
 }
-
-/// The first few of a list.
-pub fn some_of(names: &[String]) -> String {
-    const NAMED: usize = 10;
-    let first = names[..names.len().min(NAMED)].join(", ").replace('\n', " ");
-    if names.len() > NAMED { format!("{first} and {} more", names.len() - NAMED) } else { first }
-}

@@ -200,6 +200,47 @@ fn a_flow_keeps_its_conversation_and_a_failed_check_goes_back_to_a_worker() {
 }
 
 #[test]
+fn no_rule_passes_the_ceiling_and_what_cannot_travel_is_named() {
+    let (nats, room) = (Nats::new(), Room::empty().in_git("mkdir own; echo hush > own/a; echo out > .gitignore"));
+    let worker = nats.worker(Room::new(), "w", &[]);
+    room.configure("[[rules]]\neffect = 'ask'\naction = 'run'\nallow_after = '0s'\n[[rules]]\neffect = 'deny'\npath = '~/project/own/**'");
+    room.write("project/.env", "A=1");
+    let touch = call("terminal/create", json!({"command": "touch", "args": [room.path("ran")]}));
+    let scripts = [touch, read(room.project.join("own/a")), write(room.project.join("out/report"), "text")];
+    rows(&room, scripts.map(|step| json!([step, "report"])));
+    let ran = finish(batch(&room, &nats, &["--allow", "edit"]).spawn().unwrap()).exits(1);
+    assert_eq!(column(&ran.out, "outcome"), ["needs_approval", "done", "failed"]);
+    assert!(!room.path("ran").exists() && !ran.out.contains("hush"), "{}", ran.out);
+    assert_has(&ran.out, "cannot come back: out/report");
+    assert_has(&ran.err, "do not go to the workers, as secret, too large or repositories of their own: .env");
+
+    // Each of these begins from all that the earlier ones wrote.
+    rows(&room, (0..9).map(|row| json!([probe(&format!("ls made* | wc -l; touch made{row}"))])));
+    let ran = finish(batch(&room, &nats, &["--allow", "edit", "--parallel", "1"]).spawn().unwrap()).exits(0);
+    assert_eq!(column(&ran.out, "output"), Vec::from_iter((0..9).map(|count| json!(format!("\"{count}\"")))));
+
+    rows(&room, [json!(["hang"])]);
+    let job = detach(&room, &nats, &[]);
+    wait_until("the task", || worker.room.calls("session/prompt").len() == 13);
+    room.ok(&["daemon", "stop"]);
+    room.ok(&["cancel", &job]);
+    wait_until("the worker to let go", || worker.room.read("said").contains("given up"));
+}
+
+#[test]
+fn a_broken_worker_spoils_no_row() {
+    let (nats, room) = (Nats::new(), Room::empty().in_git("true"));
+    let broken = Room::new();
+    broken.install("git", "exit 1", json!({}));
+    let workers = [nats.worker(broken, "broken", &[]), nats.worker(Room::new(), "sound", &["--parallel", "1"])];
+    rows(&room, (0..4).map(|_| json!([wait_at(room.path("gate")), say("ok")])));
+    let job = detach(&room, &nats, &[]);
+    wait_until("the broken one to fail", || workers[0].room.read("said").contains("given up"));
+    room.open_gate("gate");
+    assert_eq!(results(&room, &job, 0).len(), 4);
+}
+
+#[test]
 fn changes_that_conflict_fail_their_task_and_are_kept() {
     let (nats, room) = (Nats::new(), Room::empty().in_git("echo 0 > shared"));
     let worker = nats.worker(Room::new(), "w", &[]);
@@ -320,7 +361,13 @@ fn credentials_and_tls_are_used_and_never_stored() {
     let worker = nats.worker(Room::new(), "w", &[&tls[..], &["--nats", &at(""), "--nats-creds", &seed]].concat());
     rows(&room, [json!([say("ok")])]);
     let submit = |url: String, flags: &[&str]| room.segue(&[&["batch", "rows.jsonl", "--nats", &url], flags].concat());
-    assert_eq!(column(&submit(at("me:hush-p%40ss@"), &tls).exits(0).out, "output"), ["ok"]);
+    assert_eq!(
+        column(
+            &submit(at("me:hush-p%40ss@"), &[&tls[..], &["--check", "! env | grep NATS_"]].concat()).exits(0).out,
+            "output"
+        ),
+        ["ok"]
+    );
     assert!(!submit(at("me:hush-wrong@"), &tls).fails(2, "refuses the credentials").err.contains("hush"));
     submit(at(""), &tls).fails(2, "refuses the credentials");
     submit(at("me:hush-p%40ss@"), &[]).fails(2, "there is no TLS");
