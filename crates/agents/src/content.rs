@@ -33,7 +33,18 @@ pub fn fit(block: &Value, can: &Capabilities, agent: &str, remote: bool) -> Resu
     let what = Media::of(block).and_then(|media| media.name).or(uri).unwrap_or("an attachment");
     let lacks = match (block["type"].as_str(), Media::of(block).map(|media| media.data)) {
         (Some("image"), _) if !can.image => "takes no images",
-        (Some("audio"), _) if !can.audio => "takes no audio",
+        (Some("audio"), _) if !can.audio => match block["_meta"][media::TRANSCRIPT].as_str() {
+            Some(words) => {
+                let name = format!("Transcript of {}", uri.filter(|_| !remote).unwrap_or(what));
+                return Ok((
+                    as_text(&name, words),
+                    Some(format!("{agent} takes no audio, so {what} was transcribed.")),
+                ));
+            }
+            None => &block["_meta"][media::UNHEARD]
+                .as_str()
+                .map_or("takes no audio".into(), |why| format!("takes no audio, and no words came of it ({why})")),
+        },
         (Some("resource"), Some(Data::Text(text))) if !can.embedded && (remote || !is_local) => {
             let note = format!("{agent} takes no embedded files, so {what} went as text.");
             return Ok((as_text(what, text), Some(note)));

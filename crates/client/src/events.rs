@@ -104,33 +104,19 @@ impl Lines {
     }
 }
 
-/// Word that the threads, the inbox or the settings may have changed.
-pub struct Changes(Lines);
-
 impl Client {
     async fn lines(&mut self, path: &str, query: impl serde::Serialize) -> Result<Lines> {
         let body = self.persist(&Call::get(path, query)?, Instant::now()).await?.into_body();
         Ok(Lines { body, partial: BytesMut::new() })
     }
 
-    pub async fn changes(&mut self) -> Result<Changes> {
-        self.lines("/api/live", ()).await.map(Changes)
+    /// Each line is a [`segue_model::Push`].
+    pub async fn pushes(mut self) -> Result<Lines> {
+        self.lines("/api/pushes", ()).await
     }
 
     /// Each line is a [`segue_model::FileRequest`]. The offer stands until they are dropped.
     pub async fn offer_files(mut self, offer: &segue_model::FileOffer) -> Result<Lines> {
         self.lines("/api/editor", offer).await
-    }
-}
-
-impl Changes {
-    /// Waits for a change, the first time for none. False once the daemon has gone.
-    pub async fn next(&mut self) -> bool {
-        while let Some(Ok(lines)) = self.0.next().await {
-            if memchr::memmem::find(&lines, br#""changed""#).is_some() {
-                return true;
-            }
-        }
-        false
     }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-pub use events::{Changes, Events, Lines};
+pub use events::{Events, Lines};
 pub use host::{Host, fingerprint_of};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;

@@ -36,6 +36,16 @@ pub fn add_agent(path: &Path, name: &str, agent: &AgentConfig) -> Result<()> {
     change(path, &["agents", name], table.into())
 }
 
+pub fn set_focus(path: &Path, focus: &segue_model::Focus) -> Result<()> {
+    segue_attention::check(focus).map_err(Error::usage)?;
+    let mut new: DocumentMut = toml::to_string(focus).map_err(Error::usage)?.parse().map_err(Error::usage)?;
+    new.retain(|_, item| item.as_array().is_none_or(|list| !list.is_empty()));
+    rewrite(path, "focus", |document| {
+        let keys = ["quiet", "zone", "until", "project", "through", "pin"];
+        keys.iter().try_for_each(|key| put(document, &["focus", key], new.remove(key).unwrap_or_default()))
+    })
+}
+
 pub fn remove_agent(path: &Path, name: &str) -> Result<()> {
     change(path, &["agents", name], Item::None)
 }

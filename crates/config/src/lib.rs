@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-pub use edit::{add_agent, add_rules, remove_agent, remove_rule, set};
+pub use edit::{add_agent, add_rules, remove_agent, remove_rule, set, set_focus};
 pub use foreign::{ForeignServer, foreign_servers};
 pub use listing::settings;
 pub use mcp::{McpServer, brought_servers, read_mcp_config};
@@ -38,6 +38,9 @@ pub struct Config {
     pub sandbox: Sandbox,
     pub tools: Tools,
     pub worktree: Worktree,
+    pub focus: segue_model::Focus,
+    pub routes: segue_model::Routes,
+    pub speech: Speech,
     #[serde(rename = "rules", skip_serializing)]
     written_rules: Vec<toml::Spanned<Rule>>,
     #[serde(skip)]
@@ -71,6 +74,22 @@ pub struct Worktree {
 pub struct Asks {
     pub timeout: Option<Span>,
     pub notify: Option<Notify>,
+    pub escalate_after: Option<Span>,
+}
+
+impl Asks {
+    /// How long only the nearest device is told.
+    pub fn escalation(&self) -> u64 {
+        self.escalate_after.map_or(30_000, |span| span.0)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Speech {
+    /// A name on Hugging Face, or a folder.
+    pub model: Option<String>,
+    pub language: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -249,6 +268,7 @@ impl Config {
         let mut config: Self = serde_path_to_error::deserialize(document).map_err(|error| {
             mistake(path, text, error.inner(), Some(error.path().to_string().replace(SPAN_WRAPPER, "")))
         })?;
+        segue_attention::check(&config.focus).map_err(|why| Error::usage(format!("{}: {why}", path.display())))?;
         let (path, mut rules, mut counted, mut line) = (std::sync::Arc::<Path>::from(path), vec![], 0, 1);
         for written in std::mem::take(&mut config.written_rules) {
             line += text

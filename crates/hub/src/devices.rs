@@ -1,6 +1,5 @@
 //! Devices and their tokens. The log has only a digest of each token, and no code for pairing leaves memory.
 
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -50,6 +49,11 @@ fn secret(length: usize) -> Result<String> {
     Ok(bytes.iter().map(|byte| CODE_SYMBOLS[usize::from(byte % 32)] as char).collect())
 }
 
+pub fn named<'a>(devices: &'a [Device], wanted: &str) -> Result<&'a Device> {
+    let found = devices.iter().find(|device| device.id == wanted || device.name == wanted);
+    found.ok_or_else(|| Error::not_found(format!("there is no device `{wanted}`")).hint("`segue devices` lists them."))
+}
+
 impl Hub {
     pub fn authenticate(&self, token: &str) -> Result<Device> {
         Ok(self.with_push(self.store.device_with(&digest(token))?.ok_or_else(Device::unknown)?))
@@ -69,11 +73,7 @@ impl Hub {
     }
 
     fn with_push(&self, device: Device) -> Device {
-        Device { push: self.subscription_file(&device.id).exists(), ..device }
-    }
-
-    fn subscription_file(&self, device: &str) -> PathBuf {
-        self.home.push_dir().join(device).with_extension("json")
+        Device { push: self.home.subscription_file(&device.id).exists(), ..device }
     }
 
     pub(crate) fn add_device(&self, name: &str, access: Access) -> Result<Credential> {
@@ -101,13 +101,8 @@ impl Hub {
     }
 
     pub(crate) fn remove_device(&self, command: &str, wanted: &str) -> Result<String> {
-        let found = self.store.devices()?.into_iter().find(|device| device.id == wanted || device.name == wanted);
-        let id = found
-            .ok_or_else(|| {
-                Error::not_found(format!("there is no device `{wanted}`")).hint("`segue devices` lists them.")
-            })?
-            .id;
-        let _ = std::fs::remove_file(self.subscription_file(&id));
+        let id = named(&self.store.devices()?, wanted)?.id.clone();
+        let _ = std::fs::remove_file(self.home.subscription_file(&id));
         // It may have made some of them.
         lock(&self.offers.0).0.clear();
         self.record(HOME_STREAM, Actor::User, Event::DeviceRemoved { id }, Some((command, NOTHING)))
@@ -153,6 +148,7 @@ impl Hub {
     /// It holds secrets, so it is a file and no event.
     pub(crate) fn subscribe(&self, peer: &Peer, subscription: Option<Subscription>) -> Result<String> {
         let file = self
+            .home
             .subscription_file(&peer.device().ok_or_else(|| Error::usage("only a device can take push messages"))?.id);
         let written = match subscription {
             Some(Subscription { endpoint, .. }) if !endpoint.starts_with("https://") => {

@@ -28,11 +28,18 @@ impl Hub {
         }
     }
 
-    pub fn announce_gate(&self, job: &str, ask: &Ask, env: &Environment) -> Result<()> {
+    pub fn announce_gate(self: &std::sync::Arc<Self>, job: &str, ask: &Ask, env: &Environment) -> Result<()> {
         let job = self.existing(job)?;
         let notify = self.config_for(&job.settings)?.0.asks.notify;
         let agent = job.kind.map(|kind| format!("A {kind}")).unwrap_or_default();
-        crate::announcing::announce(ask, &job.id, &Settings { agent, ..job.settings }, notify, env);
+        let settings = Settings { agent, ..job.settings };
+        self.announce(crate::announcing::Notice {
+            ask: ask.clone(),
+            thread: job.id,
+            settings,
+            notify,
+            env: env.clone(),
+        });
         Ok(())
     }
 

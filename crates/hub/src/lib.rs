@@ -10,11 +10,13 @@ mod bundles;
 mod chores;
 mod delegation;
 mod devices;
+mod directing;
 mod editors;
 mod edits;
 mod files;
 mod forks;
 mod gates;
+mod hearing;
 mod history;
 mod hosting;
 mod links;
@@ -24,6 +26,7 @@ mod moving;
 mod names;
 mod peers;
 mod policies;
+mod presence;
 mod projects;
 mod queries;
 mod registry;
@@ -49,6 +52,7 @@ pub use away::CANCELLED_AWAY;
 pub use editors::Editor;
 pub use hosting::Anchor;
 pub use peers::Peer;
+pub use presence::Seated;
 pub use queries::project_of;
 use registry::Registry;
 pub use segue_agents::{conceal, disclose};
@@ -79,6 +83,8 @@ pub struct Hub {
     chores: chores::Chores,
     offers: devices::Offers,
     editors: editors::Editors,
+    audience: presence::Audience,
+    ears: hearing::Ears,
     /// Held during each step of a thread's arrival from another machine.
     arriving: Mutex<()>,
     /// Each piece of work outside a thread holds a receiver of this.
@@ -110,6 +116,8 @@ impl Hub {
             spending,
             offers: Default::default(),
             editors: Default::default(),
+            audience: Default::default(),
+            ears: Default::default(),
             arriving: Mutex::default(),
         });
         let threads = hub.store.checkpointed()?;
@@ -121,7 +129,7 @@ impl Hub {
 
     /// Carries out a command, unless it was carried out before, and returns its reply as JSON.
     pub async fn execute(self: &Arc<Self>, request: Request, peer: &Peer) -> Result<String> {
-        let Request { id, command } = request;
+        let Request { id, mut command } = request;
         let to_approve = peer.thread().and_then(|thread| Some((thread, tools::ask_to_configure(&command)?)));
         if to_approve.is_none() {
             peer.may_send(&command)?;
@@ -136,7 +144,15 @@ impl Hub {
                 "an agent cannot change the configuration unless the user agrees: {said}"
             )));
         }
+        let is_by_hand = matches!((&command, peer), (Command::Prompt(prompt), Peer::User { .. }) if prompt.inner.assignment.is_none());
+        if let Command::Prompt(prompt) = &mut command {
+            self.transcribe_for(prompt).await?;
+        }
         let (thread, task) = match command {
+            Command::Report(report) => return self.report(peer, report).map(|()| NOTHING.into()),
+            Command::Focus(change) => return self.change_focus(&id, change),
+            Command::Listen { caller } => return self.hear(None, vec![], &caller.env).await.map(|_| NOTHING.into()),
+            Command::Say(_) => return Err(Error::usage("this daemon takes no speech")),
             Command::Memory { cwd, request } => {
                 let peer = peer.clone();
                 return self.aside(move |hub| hub.serve_memory(&id, &cwd, request, &peer)).await;
@@ -250,6 +266,7 @@ impl Hub {
                     return self.answer_proposal(&id, &ask, &answer, by);
                 }
                 let open = self.ask(&ask)?;
+                self.note_use(peer, open.job.as_ref().unwrap_or(&open.thread));
                 if open.job.as_ref() == Some(&open.thread) || self.existing(&open.thread)?.away().is_some() {
                     return self.answer_gate(&id, &open, &answer, by);
                 }
@@ -284,6 +301,10 @@ impl Hub {
         };
         if machine::is_spare(&thread) && !matches!(task, Task::Warm(_)) {
             self.existing(&thread)?;
+        }
+        if is_by_hand {
+            self.note_use(peer, &thread);
+            self.take_in_hand(Some(&thread));
         }
         match task {
             Task::Prompt(submission) if submission.settings.on_worker => self.begin_away(&id, &thread, *submission),

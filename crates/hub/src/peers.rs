@@ -80,7 +80,7 @@ impl Peer {
             (Self::User { device: Some(_), .. }, Command::Servers { .. }) => {
                 return Err(Error::new(ErrorKind::Forbidden, "no device is given the environment"));
             }
-            (Self::User { .. }, Command::Subscribe { .. }) => return Ok(()),
+            (Self::User { .. }, Command::Subscribe { .. } | Command::Report(_)) => return Ok(()),
             (Self::User { .. }, command) => return if command.only_looks() { Ok(()) } else { self.may_control() },
             (
                 _,
@@ -90,6 +90,9 @@ impl Peer {
                 | Command::Pair(_),
             ) => "manage devices",
             (_, Command::Answer { .. }) => "answer an ask",
+            (_, Command::Say(_) | Command::Listen { .. } | Command::Report(_) | Command::Focus(_)) => {
+                "speak for the user"
+            }
             (_, Command::Trust { .. }) => "grant trust",
             (_, Command::Prompt(prompt) | Command::Warm(prompt) | Command::Open(prompt)) if prompt.trust => {
                 "grant trust"

@@ -42,14 +42,17 @@ impl Hub {
     fn waiting_by_project(&self) -> Result<BTreeMap<PathBuf, u32>> {
         let mut counts = BTreeMap::new();
         for row in self.inbox()? {
-            let project = match row {
-                InboxRow::Ask(open) => self.existing(&open.thread)?.project,
-                InboxRow::Turn(turn) => self.existing(&turn.thread)?.project,
-                InboxRow::Proposal(proposal) => proposal.project,
-            };
-            *counts.entry(project).or_default() += 1;
+            *counts.entry(self.project_of_row(&row)?).or_default() += 1;
         }
         Ok(counts)
+    }
+
+    pub(crate) fn project_of_row(&self, row: &InboxRow) -> Result<PathBuf> {
+        Ok(match row {
+            InboxRow::Ask(open) => self.existing(&open.thread)?.project,
+            InboxRow::Turn(turn) => self.existing(&turn.thread)?.project,
+            InboxRow::Proposal(proposal) => proposal.project.clone(),
+        })
     }
 
     /// With a span, it looks back that far, and does not count as a look.

@@ -242,18 +242,16 @@ pub struct Pending {
     pub request: RequestId,
     pub ask: Ask,
     pub deed: Deed,
-    /// When the user is to be told of it, unless they have been.
-    pub announce_at: Option<Millis>,
 }
 
 impl Pending {
     pub fn new(request: RequestId, ask: Ask, deed: Deed) -> Self {
-        Self { request, ask, deed, announce_at: None }
+        Self { request, ask, deed }
     }
 
     /// When something next happens to it by itself.
     pub fn due(&self) -> Option<Millis> {
-        [self.announce_at, self.ask.allows_at, self.ask.rejects_at].into_iter().flatten().min()
+        [self.ask.allows_at, self.ask.rejects_at].into_iter().flatten().min()
     }
 }
 

@@ -30,6 +30,7 @@ pub struct Live {
     peer: Peer,
     first: Option<ItemPage>,
     thread: Option<(Folded, Follower)>,
+    seated: Option<crate::Seated>,
     changes: watch::Receiver<()>,
     next_frame: Instant,
     next_change: Instant,
@@ -138,10 +139,11 @@ impl Hub {
         blocking(move || Ok(hub.fold_page(&hub.existing(&thread)?.id, before.unwrap_or(u64::MAX), until)?.0)).await
     }
 
-    pub async fn live(self: &Arc<Self>, thread: Option<String>, peer: Peer) -> Result<Live> {
+    pub async fn live(self: &Arc<Self>, thread: Option<String>, seat: Option<&str>, peer: Peer) -> Result<Live> {
         let (hub, until, now) = (self.clone(), self.cursor(), Instant::now());
         let mut live = Live {
             hub: hub.clone(),
+            seated: seat.filter(|_| matches!(peer, Peer::User { .. })).map(|seat| self.sit(&peer, seat)).transpose()?,
             peer,
             first: None,
             thread: None,
@@ -194,6 +196,10 @@ impl Live {
             _ = changed => {
                 self.next_change = Instant::now() + CHANGES;
                 return self.hub.check_standing(&self.peer).and_then(|()| encode(&[Frame::Changed]));
+            }
+            Some(deliveries) = async { Some(self.seated.as_ref()?.next().await) } => {
+                self.hub.check_standing(&self.peer)?;
+                return encode(&Vec::from_iter(deliveries.into_iter().map(|it| Frame::Delivery { delivery: it.into() })));
             }
             pages = events => pages?,
             () = sleep(HEARTBEAT) => return encode(&[Frame::Heartbeat]),

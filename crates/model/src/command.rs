@@ -294,6 +294,16 @@ pub enum Command {
     Subscribe {
         subscription: Option<crate::Subscription>,
     },
+    /// Says what a seat can do, and when it was used.
+    Report(crate::Report),
+    Focus(crate::FocusChange),
+    /// Loads the speech model, and first downloads it if need be.
+    Listen {
+        #[serde(default)]
+        caller: Caller,
+    },
+    /// Does what the user has said. Replies with a [`crate::Response`].
+    Say(Box<crate::Utterance>),
     /// Ends every agent, then the daemon.
     StopDaemon,
     /// Ends the daemon alone, so that another can take over its agents.
@@ -330,8 +340,10 @@ impl Command {
             | Self::Arrive { caller, .. }
             | Self::Servers { caller, .. }
             | Self::ListServers { caller }
+            | Self::Listen { caller }
             | Self::Probe { caller, .. }
             | Self::Login { caller, .. } => (Some(&mut caller.cwd), Some(&mut caller.env)),
+            Self::Say(said) => (Some(&mut said.caller.cwd), Some(&mut said.caller.env)),
             Self::Memory { cwd, .. } | Self::Consult { cwd, .. } | Self::Read { cwd, .. } | Self::Trust { cwd, .. } => {
                 (Some(cwd), None)
             }

@@ -1,6 +1,9 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+/// The subcommand that makes the binary the speech process.
+pub const SPEECH_SUBCOMMAND: &str = "speech-server";
+
 /// The first argument that makes the binary a daemon.
 pub const DAEMON_SUBCOMMAND: &str = "__daemon";
 
@@ -100,6 +103,14 @@ impl Home {
     /// A link to the binary of the latest daemon, which is the one that keepers restart.
     pub fn newest_binary(&self) -> PathBuf {
         self.run_dir().join("segue")
+    }
+
+    pub fn subscription_file(&self, device: &str) -> PathBuf {
+        self.push_dir().join(device).with_extension("json")
+    }
+
+    pub fn models_dir(&self) -> PathBuf {
+        self.data_dir().join("models")
     }
 
     pub fn daemon_log(&self) -> PathBuf {

@@ -21,16 +21,19 @@ pub mod media;
 mod memory;
 mod moving;
 mod outcome;
+mod presence;
 mod project;
 mod prompt;
 mod query;
 mod rule;
+mod speech;
 mod spend;
 mod story;
 mod thread;
 pub mod timeline;
 mod tools;
 pub mod transcript;
+mod voice;
 mod workers;
 
 pub use agent::{AgentRow, Answers, Availability, Capabilities, Checkup, CheckupStep, Login, ModelRow, findings};
@@ -51,7 +54,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use event::{Actor, Event, HOME_STREAM, Header, Opening, Record, Topic};
 pub use files::{Diff, FileChange, Others, Snapshot, Undid, Undo};
 pub use history::{BundledPatch, Caveats, Exported, Hit, Imported, Origin, OwnSession, OwnSessions, SearchQuery};
-pub use home::{DAEMON_SUBCOMMAND, Home, REVIVE_SUBCOMMAND};
+pub use home::{DAEMON_SUBCOMMAND, Home, REVIVE_SUBCOMMAND, SPEECH_SUBCOMMAND};
 pub use job::{
     Batch, Document, Flow, JobInfo, JobKind, JobResult, JobSpec, Landing, Outline, Plan, Product, Proof, Race,
     ResultsFormat, Standing, StepOutline, Tally, TaskInfo, TaskKind,
@@ -59,16 +62,22 @@ pub use job::{
 pub use memory::{Memories, Memory, MemoryKind, MemoryRequest, NewMemory, Proposal};
 pub use moving::{Arriving, Bearings, Berth, Departing, Departure, Freight, Manifest, rehomed};
 pub use outcome::{Ending, Outcome, Ran, Usage};
+pub use presence::{
+    Abilities, Attention, ContentKind, Delivery, Focus, FocusChange, Form, Presence, Push, Report, Routed, Routes,
+    Urgency,
+};
 pub use project::{News, ProjectRow, ThreadNews};
 pub use prompt::{Accepted, Assignment, Inner, OnAsk, Prompt, Target, Upload, Warmed, Work};
 pub use query::{Build, DaemonStatus, EventQuery, Setting, ThreadQuery, ThreadRef};
 pub use rule::{Action, Effect, Explanation, Finding, PolicyInfo, Retrial, Rule, Scope, Source, StatedRule};
+pub use speech::{Heard, SpeechReply, SpeechRequest};
 pub use spend::{Budget, Dollars, KnownLimit, Spent, UsageQuery, UsageReport, UsageRow};
 pub use story::Story;
 pub use thread::{Allow, Choices, Enforcement, SessionRef, Settings, Status, ThreadInfo, TurnInfo, Worktree, title_of};
 pub use tools::{
     Consultation, Consulted, OWN_SERVER, OWN_TOOLS, Passage, Server, ServerRow, Servers, TOOLS_SUBCOMMAND,
 };
+pub use voice::{Hearing, Intent, Response, Utterance};
 pub use workers::{Nats, WorkerRow};
 
 /// Milliseconds since the Unix epoch.

@@ -12,6 +12,10 @@ use crate::Event;
 /// What still fits in a prompt as base64.
 pub const MAX_FILE_BYTES: usize = crate::MAX_PROMPT_BYTES / 4 * 3;
 
+/// The keys in a recording's `_meta` for its words, or for why there are none.
+pub const TRANSCRIPT: &str = "segue/transcript";
+pub const UNHEARD: &str = "segue/unheard";
+
 /// The formats that models take as images. Any other is a file like the rest.
 const IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
@@ -87,7 +91,8 @@ pub fn describe(block: &Value) -> String {
         (Some(text), _) => text.to_owned(),
         (_, Some(media)) => {
             let name = media.name.or(media.mime_type).unwrap_or_default();
-            format!("[{} {name}, {} KB]", kind.replace("resource", "file"), media.bytes().div_ceil(1000))
+            let words = block["_meta"][TRANSCRIPT].as_str().map(|words| format!(": {words}")).unwrap_or_default();
+            format!("[{} {name}, {} KB{words}]", kind.replace("resource", "file"), media.bytes().div_ceil(1000))
         }
         _ => format!("[{} {}]", kind.replace("resource_", ""), uri(block).unwrap_or_default()),
     }

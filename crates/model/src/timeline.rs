@@ -121,6 +121,10 @@ pub enum Frame {
     },
     /// Something has changed in the threads, the inbox, the jobs or the settings.
     Changed,
+    /// For the seat that the viewer has named.
+    Delivery {
+        delivery: Box<crate::Delivery>,
+    },
     Heartbeat,
     Error {
         error: crate::Error,

@@ -4,6 +4,7 @@ mod defaults;
 mod grants;
 mod judge;
 mod patterns;
+mod routine;
 mod shell;
 mod steps;
 #[cfg(test)]
@@ -15,6 +16,7 @@ pub use defaults::{GUARDED, SECRETS, is_secret};
 pub use grants::same_command;
 pub use judge::{Policy, Verdict, on_proposal};
 pub use patterns::check;
+pub use routine::is_routine;
 use segue_model::Allow;
 pub use shell::is_reader;
 

@@ -1,3 +1,4 @@
+pub mod attention;
 pub mod context;
 pub mod devices;
 mod history;
@@ -58,6 +59,7 @@ Asks and rules:
   deny      Say no to an ask
   answer    Answer a question, or fill in a form
   policy    List the rules, explain a verdict, or try a draft
+  focus     Hold back what would disturb you: for a time, at night, or but for one project
 
 Context and spend:
   memory    List, add, edit and search what every agent is to know
@@ -70,7 +72,7 @@ Editors, devices and machines:
   acp       Be an agent for an editor, with threads as its sessions
   pair      Let a phone in, by a QR code
   serve     Serve the web app and the API
-  devices   List and revoke devices, or make a token for a program
+  devices   See which are near; pin, revoke or add one
   hosts     List, pair with and forget other machines
 
 Setting up:
@@ -298,7 +300,11 @@ pub enum Command {
         #[command(flatten)]
         json: Json,
     },
-    /// List and revoke devices, or make a token for a program
+    /// Hold back what would disturb you: for a time, at night, or but for one project
+    ///
+    /// What was held comes afterwards as one digest, and is in the inbox all along.
+    Focus(attention::Focus),
+    /// See which devices are near; pin or revoke one, or make a token for a program
     Devices {
         #[command(subcommand)]
         command: Option<devices::Devices>,

@@ -4,6 +4,7 @@ mod acp;
 mod agents;
 mod asks;
 mod attach;
+mod attention;
 mod bundles;
 mod config;
 mod daemon;
@@ -70,6 +71,7 @@ pub async fn dispatch(command: Command) -> Result<u8> {
         Command::Serve(listen) => return devices::serve(client()?, listen).await,
         Command::Pair { view, listen, json } => return devices::pair(client()?, listen, view, json.json).await,
         Command::Devices { command, json } => devices::devices(client()?, command, json.json).await,
+        Command::Focus(args) => attention::focus(client()?, args).await,
         Command::Wait { thread, json } => return threads::wait(client()?, thread, json).await,
         Command::Watch { view, forever } => return threads::watch(client()?, view, forever).await,
         Command::Doctor { agent, json } => return doctor::doctor(client()?, agent, json.json).await,

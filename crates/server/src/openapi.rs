@@ -89,6 +89,8 @@ impl Types {
             ("wire", self.of::<String>()),
             ("trust", self.of::<Trusted>()),
             ("add_device pair", self.of::<Credential>()),
+            ("say", self.of::<Response>()),
+            ("report focus listen", self.of::<()>()),
             ("offer_pairing", self.of::<Offer>()),
             ("wake close rename answer seen job_results add_agent remove_agent set_config", self.of::<()>()),
             ("file_served remove_device subscribe stop_daemon exit_daemon", self.of::<()>()),
@@ -148,11 +150,13 @@ fn document() -> Value {
         ("config?cwd", "The settings in force", types.of::<Vec<Setting>>()),
         ("devices", "The devices that have a token", types.of::<Vec<Device>>()),
         ("device", "The device that asks", types.of::<Option<Device>>()),
+        ("attention", "Who is present, the focus, and what went where", types.of::<Attention>()),
+        ("hearing", "How far the speech model is", types.of::<Hearing>()),
         ("daemon", "The daemon, and the latest cursor", types.of::<DaemonStatus>()),
     ];
     let streams = [
         operation(
-            "live?thread",
+            "live?thread&seat",
             "A thread's items as they change, and word of all other changes",
             lines,
             types.of::<Frame>(),

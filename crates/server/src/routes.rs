@@ -18,6 +18,7 @@ use segue_model::{
     Access, AgentRow, Build, DaemonStatus, Error, ErrorKind, EventQuery, FileOffer, MAX_BODY_BYTES, Result,
     ResultsFormat, SearchQuery, ThreadQuery, ThreadRef,
 };
+use segue_voice::Voice;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -27,6 +28,7 @@ type Jobbed = State<Arc<Jobs>>;
 type Called = Extension<Peer>;
 
 pub fn router(jobs: Arc<Jobs>, build: Build) -> Router {
+    let voice = Arc::new(Voice::new(jobs.clone()));
     let (hub, version) = (jobs.hub().clone(), build.version.clone());
     Router::new()
         .route("/api/jobs", get(async |State(jobs): Jobbed, Query::<ThreadQuery>(query)| reply(jobs.list(&query))))
@@ -80,6 +82,14 @@ pub fn router(jobs: Arc<Jobs>, build: Build) -> Router {
             }),
         )
         .route("/api/live", get(live))
+        .route(
+            "/api/attention",
+            get(async |State(hub): Hubbed, Extension(peer): Called| {
+                reply(peer.may_act_for_user().and_then(|()| hub.attention()))
+            }),
+        )
+        .route("/api/hearing", get(async |State(hub): Hubbed| Json(hub.hearing())))
+        .route("/api/pushes", get(pushes))
         .route("/api/editor", get(editor))
         .route("/api/media/{seq}/{index}", get(media))
         .route(
@@ -90,7 +100,7 @@ pub fn router(jobs: Arc<Jobs>, build: Build) -> Router {
         )
         .route_layer(middleware::from_fn(refuse_sandboxes))
         // These see for themselves who is calling.
-        .route("/api/commands", post(command).with_state(jobs))
+        .route("/api/commands", post(command).with_state(voice))
         .route("/api/search", get(search))
         .route("/api/events", get(events))
         .route("/api/thread", get(thread))
@@ -120,6 +130,7 @@ struct Caller {
 struct Viewed {
     thread: Option<String>,
     before: Option<u64>,
+    seat: Option<String>,
 }
 
 /// A query string whose mistakes are reported like any other error.
@@ -181,10 +192,21 @@ async fn live(State(hub): Hubbed, Extension(peer): Called, Query(viewed): Query<
             })
         })
     };
-    match hub.live(viewed.thread, peer).await {
+    match hub.live(viewed.thread, viewed.seat.as_deref(), peer).await {
         Ok(live) => ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(frames(live))).into_response(),
         Err(error) => failure(error),
     }
+}
+
+/// For a listener itself, and for no device behind it.
+async fn pushes(State(hub): Hubbed, Extension(peer): Called) -> Response {
+    if !matches!(peer, Peer::User { device: None, .. }) {
+        return failure(Error::new(ErrorKind::Forbidden, "only a listener is given the push messages"));
+    }
+    let lines = futures_util::stream::unfold(hub.pushes(), async |mut pushes| {
+        Some((Ok::<_, Infallible>(format!("{}\n", json!(pushes.recv().await?))), pushes))
+    });
+    ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response()
 }
 
 /// One request a line, for as long as the editor reads them.
@@ -256,13 +278,13 @@ async fn turn(
     )
 }
 
-async fn command(State(jobs): Jobbed, Extension(peer): Called, body: Body) -> Response {
+async fn command(State(voice): State<Arc<Voice>>, Extension(peer): Called, body: Body) -> Response {
     let execute = async move {
         let too_large =
             |_| Error::usage(format!("the request is cut off, or over the limit of {} MiB", MAX_BODY_BYTES >> 20));
         let json = axum::body::to_bytes(body, MAX_BODY_BYTES).await.map_err(too_large);
         let request = json.and_then(|json| segue_model::Request::parse(&json, peer.device()))?;
-        jobs.execute(request, &peer).await
+        voice.execute(request, &peer).await
     };
     // In a task of its own, a command is finished even if its client hangs up.
     match tokio::spawn(execute).await.unwrap_or_else(|error| Err(Error::internal(error))) {
@@ -293,6 +315,8 @@ async fn events(State(hub): Hubbed, Extension(peer): Called, Query(query): Query
     }
     let streams: Vec<_> = query.streams.split(',').filter(|stream| !stream.is_empty()).map(str::to_owned).collect();
     let tether = query.tether.then(|| Tether(hub.clone(), streams.clone()));
+    let watched = streams.first().filter(|thread| query.follow && !query.tether && *thread != segue_model::HOME_STREAM);
+    let tether = (tether, watched.and_then(|thread| hub.watch_from_terminal(&peer, thread)));
     let source = match query.follow {
         true => Source::Live(hub.follow(streams, query.after), hub, peer),
         false => Source::Stored { hub, streams, after: query.after },

@@ -1,8 +1,7 @@
-//! Web push: each new row of the inbox goes, encrypted for its device, to that device's own push service.
+//! Web push: what the daemon routes to a device that has no page open goes, encrypted for it, to its own push service.
 
-use std::collections::HashSet;
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -12,17 +11,14 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use p256::ecdsa::signature::Signer;
 use p256::ecdsa::{Signature, SigningKey};
 use p256::elliptic_curve::rand_core::OsRng;
-use segue_model::{Error, Home, InboxRow, PushMessage, Result, Subscription, head};
+use segue_model::{Error, Home, Push, PushMessage, Result, Subscription};
 use serde_json::json;
 
 use crate::Site;
 
-/// Whoever is looking at a thread has answered or seen it by then, and is not told.
-const GRACE: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 const SEND_PATIENCE: Duration = Duration::from_secs(15);
 const LIFE_SECONDS: u64 = 12 * 3600;
-const MOST_AT_ONCE: usize = 10;
 
 /// By this, a push service knows that a message is from the server that its device subscribed to.
 #[derive(Clone)]
@@ -54,20 +50,6 @@ impl Key {
     }
 }
 
-fn message(row: &InboxRow) -> PushMessage {
-    let (title, body, path) = match row {
-        InboxRow::Ask(open) => {
-            let path = open.job.as_ref().map_or(format!("/#/threads/{}", open.thread), |job| format!("/#/jobs/{job}"));
-            (format!("{} is waiting", open.agent), open.ask.subject(), path)
-        }
-        InboxRow::Turn(turn) => {
-            (format!("{}: {}", turn.agent, turn.outcome), &*turn.title, format!("/#/threads/{}", turn.thread))
-        }
-        InboxRow::Proposal(proposal) => ("Remember this?".into(), &*proposal.memory.text, "/#/inbox".into()),
-    };
-    PushMessage { title: head(&title, 200).into(), body: head(body, 400).into(), tag: row.id().into(), path }
-}
-
 /// Of several listeners, one sends. Following the daemon also keeps it there for the devices.
 pub async fn announce(site: Arc<Site>) {
     let path = site.client.home().push_dir().join("lock");
@@ -76,9 +58,8 @@ pub async fn announce(site: Arc<Site>) {
     else {
         return;
     };
-    let mut known = None;
     loop {
-        let _ = follow(&site, &mut known).await;
+        let _ = follow(&site).await;
         // A daemon that was stopped on purpose stays so until a device or a command wants one.
         while site.client.twin().status().await.is_ok_and(|status| !status.running) {
             tokio::time::sleep(RETRY_PAUSE).await;
@@ -87,34 +68,16 @@ pub async fn announce(site: Arc<Site>) {
     }
 }
 
-async fn follow(site: &Site, known: &mut Option<HashSet<String>>) -> Result<()> {
-    let mut changes = site.client.twin().changes().await?;
-    while changes.next().await {
-        let ids = |rows: &[InboxRow]| rows.iter().map(|row| row.id().to_owned()).collect::<HashSet<_>>();
-        let present = ids(&site.client.twin().inbox().await?);
-        let new: HashSet<_> = present.difference(known.get_or_insert(present.clone())).cloned().collect();
-        let files = subscriptions(site.client.home());
-        if !new.is_empty() && !files.is_empty() {
-            tokio::time::sleep(GRACE).await;
-            let waiting = site.client.twin().inbox().await?;
-            let messages: Vec<_> =
-                waiting.iter().filter(|row| new.contains(row.id())).take(MOST_AT_ONCE).map(message).collect();
-            for file in files {
-                let (key, messages) = (site.push_key.clone(), messages.clone());
-                let roots = site.caller.env.get("SSL_CERT_FILE").map(str::to_owned);
-                tokio::task::spawn_blocking(move || {
-                    messages.iter().try_for_each(|message| send(&key, roots.as_deref(), &file, message))
-                });
-            }
+async fn follow(site: &Site) -> Result<()> {
+    let mut pushes = site.client.twin().pushes().await?;
+    while let Some(lines) = pushes.next().await {
+        for Push { device, message } in serde_json::Deserializer::from_slice(&lines?).into_iter().flatten() {
+            let (key, file) = (site.push_key.clone(), site.client.home().subscription_file(&device));
+            let roots = site.caller.env.get("SSL_CERT_FILE").map(str::to_owned);
+            tokio::task::spawn_blocking(move || send(&key, roots.as_deref(), &file, &message));
         }
-        *known = Some(present);
     }
     Ok(())
-}
-
-fn subscriptions(home: &Home) -> Vec<PathBuf> {
-    let files = home.push_dir().read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    files.filter(|file| file.extension().is_some_and(|ending| ending == "json")).collect()
 }
 
 /// A message that is lost is still in the inbox.

@@ -13,23 +13,15 @@ use crate::{queries, random_id};
 pub const ASK_ID_LENGTH: usize = 7;
 const MAX_THREAD_RULES: usize = 200;
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
-/// Someone who is following the thread gets this long to answer before they are told.
-const WATCHER_GRACE: Millis = 15_000;
 
 impl Machine {
     pub(super) fn open_ask(&mut self, mut pending: Pending, window: Option<Millis>) {
         let timeout =
             self.rulebook().and_then(|book| book.asks.timeout).filter(|timeout| timeout.0 > 0 && window.is_none());
-        let grace =
-            if self.hub.store.is_followed(self.thread.job.as_ref().unwrap_or(&self.thread.id)) && window.is_none() {
-                WATCHER_GRACE
-            } else {
-                0
-            };
         pending.ask.id = random_id(ASK_ID_LENGTH);
         (pending.ask.allows_at, pending.ask.rejects_at) =
             (window.map(|window| self.now + window), timeout.map(|timeout| self.now + timeout.0));
-        pending.announce_at = Some(self.now + grace);
+        self.announced.push(pending.ask.clone());
         self.drafts.push(Actor::Agent, Event::AskOpened { ask: pending.ask.clone().into() });
         self.state.agent.iter_mut().zip([pending]).for_each(|(agent, pending)| agent.asks.push(pending));
     }
@@ -138,7 +130,6 @@ impl Machine {
             }
             // The rule that opened its window is gone.
             pending.ask.allows_at.take_if(|time| *time <= self.now);
-            self.announced.extend(pending.announce_at.take_if(|time| *time <= self.now).map(|_| pending.ask.clone()));
             self.state.agent.iter_mut().zip([pending]).for_each(|(agent, pending)| agent.asks.push(pending));
         }
     }
@@ -151,7 +142,8 @@ impl Machine {
             else {
                 return;
             };
-            crate::announcing::announce(&ask, &self.thread.id, &agent.settings, notify, env);
+            let (thread, settings, env) = (self.thread.id.clone(), agent.settings.clone(), env.clone());
+            self.hub.announce(crate::announcing::Notice { ask, thread, settings, notify, env });
         }
     }
 }

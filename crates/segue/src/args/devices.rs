@@ -33,6 +33,12 @@ pub enum Devices {
     /// Revoke a device's token, by its name or id
     #[command(alias = "revoke")]
     Rm { device: String },
+    /// Have one count as the nearest whenever it can be reached
+    Pin { device: String },
+    /// Go back to the one that was used last
+    Unpin,
+    /// Show where the latest asks, news, prose, images and diffs went, and why
+    Why,
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -4,9 +4,10 @@ use std::net::SocketAddr;
 
 use anstyle::{Ansi256Color, Style};
 use segue_client::Client;
-use segue_model::{Access, Command, Credential, Device, Error, Invitation, Result};
+use segue_model::{Access, Command, Credential, Error, Invitation, Result};
 use segue_web::{Listener, Listening, Options};
 
+use super::attention;
 use super::mcp::until_signalled;
 use crate::args::devices::{Devices, Listen};
 use crate::view::{self, Paint};
@@ -134,24 +135,10 @@ pub async fn pair(mut client: Client, args: Listen, view_only: bool, json: bool)
 
 pub async fn devices(mut client: Client, command: Option<Devices>, json: bool) -> Result<()> {
     match command {
-        None => {
-            let devices: Vec<Device> = client.get("/api/devices").await?;
-            let cells = |device: &Device| {
-                let (push, age) = (
-                    if device.push { "yes" } else { "no" },
-                    view::rough_time(context::now().saturating_sub(device.added)),
-                );
-                [device.id.clone(), device.access.to_string(), push.into(), age, device.name.clone()]
-            };
-            match json {
-                true => stdio::json(&devices),
-                false => view::table(
-                    ["DEVICE", "ACCESS", "PUSH", "AGE", "NAME"],
-                    devices.iter().map(cells).collect(),
-                    "No device yet. Add one with `segue pair`.",
-                ),
-            }
-        }
+        None => attention::devices(client, json).await,
+        Some(Devices::Pin { device }) => attention::pin(client, Some(device)).await,
+        Some(Devices::Unpin) => attention::pin(client, None).await,
+        Some(Devices::Why) => attention::why(client, json).await,
         Some(Devices::Add { name, view }) => {
             match client.command::<Credential>(Command::AddDevice { name, access: access(view) }).await? {
                 credential if json => stdio::json(&credential),
