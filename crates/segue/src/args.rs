@@ -74,6 +74,7 @@ Editors, devices and machines:
   serve     Serve the web app and the API
   devices   See which are near; pin, revoke or add one
   hosts     List, pair with and forget other machines
+  transcribe  Turn a recording into text, on this machine
 
 Setting up:
   agents    List, add, install, probe and sign in to agents
@@ -421,6 +422,10 @@ pub enum Command {
         #[command(flatten)]
         json: Json,
     },
+    /// Turn a recording into text, on this machine
+    Transcribe(attention::Transcribe),
+    #[command(name = segue_model::SPEECH_SUBCOMMAND, hide = true)]
+    SpeechServer(attention::SpeechServer),
     /// Be an ACP agent that follows a script, with no model behind it
     #[command(name = segue_scripted::SUBCOMMAND)]
     Scripted {
@@ -431,7 +436,15 @@ pub enum Command {
 
 impl Command {
     pub fn needs_no_daemon(&self) -> bool {
-        matches!(self, Self::Hosts { .. } | Self::Skills { .. } | Self::Completions { .. } | Self::Scripted { .. })
+        matches!(
+            self,
+            Self::Hosts { .. }
+                | Self::Skills { .. }
+                | Self::Completions { .. }
+                | Self::Scripted { .. }
+                | Self::Transcribe(_)
+                | Self::SpeechServer(_)
+        )
     }
 }
 

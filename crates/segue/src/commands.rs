@@ -28,6 +28,7 @@ mod queue;
 mod report;
 pub mod run;
 mod save;
+mod speech;
 pub mod threads;
 mod usage;
 mod worker;
@@ -72,6 +73,8 @@ pub async fn dispatch(command: Command) -> Result<u8> {
         Command::Pair { view, listen, json } => return devices::pair(client()?, listen, view, json.json).await,
         Command::Devices { command, json } => devices::devices(client()?, command, json.json).await,
         Command::Focus(args) => attention::focus(client()?, args).await,
+        Command::Transcribe(args) => speech::transcribe(args),
+        Command::SpeechServer(args) => speech::serve(args),
         Command::Wait { thread, json } => return threads::wait(client()?, thread, json).await,
         Command::Watch { view, forever } => return threads::watch(client()?, view, forever).await,
         Command::Doctor { agent, json } => return doctor::doctor(client()?, agent, json.json).await,

@@ -14,12 +14,12 @@ mod words;
 
 pub use cards::{always, ask_card, output_tail};
 pub use paint::{Paint, columns, inert, is_capable, json_inert, one_line, size};
-pub use screen::rows;
+pub use screen::{Screen, rows};
 use segue_model::transcript::{Entry, Fold};
 use segue_model::{Ending, Error, Outcome, Record, Result, Topic};
 pub use table::table;
 use transcript::Transcript;
-pub use words::{count, exact_time, grouped, rough_time};
+pub use words::{count, downloaded, exact_time, grouped, rough_time};
 
 use crate::args::Format;
 use crate::stdio;

@@ -78,7 +78,7 @@ fn after<'a>(words: &'a [Word], phrases: &str) -> Option<&'a [Word]> {
         let (count, meant) = (phrase.split(' ').count(), phrase.replace(' ', ""));
         let tries = (count.max(2) - 1..=count + 1).filter(|taken| *taken <= words.len());
         let scored = tries.map(|taken| (likeness(&letters(&words[..taken]), &meant), taken));
-        let best = scored.filter(|(score, _)| *score >= if meant.len() > 5 { CLOSE } else { 1.0 });
+        let best = scored.filter(|(score, _)| *score == 1.0 || (meant.len() > 5 && *score > CLOSE));
         best.max_by(|a, b| a.0.total_cmp(&b.0))
     };
     let best = phrases.split('|').filter_map(fits).max_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));

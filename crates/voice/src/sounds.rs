@@ -47,7 +47,7 @@ pub fn likeness(heard: &str, meant: &str) -> f64 {
     }
     let spelling = strsim::normalized_levenshtein(heard, meant);
     let (theirs, ours) = (skeleton(heard), skeleton(meant));
-    if theirs == ours && ours.len() > 1 { spelling.max(0.7 + 0.25 * spelling) } else { spelling }
+    if theirs == ours && ours.len() > 1 { spelling.max(0.65 + 0.3 * spelling) } else { spelling }
 }
 
 /// The name that the first words sound most like, and how many words that takes.
@@ -69,7 +69,7 @@ pub fn without_echo<'a>(text: &'a str, spoken: &[String]) -> Option<&'a str> {
     const MOSTLY: f64 = 0.6;
     const LOOKED_AT: usize = 400;
     let (heard, spoken) = (words(text), words(segue_model::tail(&spoken.join(" "), 8 * LOOKED_AT)));
-    let same = |a: &Word, b: &Word| a.text == b.text || (a.text.len() > 3 && likeness(&a.text, &b.text) >= 0.8);
+    let same = |a: &Word, b: &Word| a.text == b.text || (a.text.len() > 3 && likeness(&a.text, &b.text) >= 0.75);
     let run = |from: usize| heard.iter().zip(&spoken[from..]).take_while(|(a, b)| same(a, b)).count();
     let echoed = (0..spoken.len()).map(run).max().filter(|run| *run >= RUN).unwrap_or(0);
     let rest = &heard[echoed..heard.len().min(echoed + LOOKED_AT)];

@@ -59,3 +59,11 @@ pub struct Transcribe {
     #[command(flatten)]
     pub json: Json,
 }
+
+#[derive(Args)]
+pub struct SpeechServer {
+    #[arg(long)]
+    pub model: Option<String>,
+    #[arg(long)]
+    pub cache: PathBuf,
+}

@@ -27,3 +27,8 @@ pub fn rough_time(millis: Millis) -> String {
         seconds => format!("{}d", seconds / 86_400),
     }
 }
+
+pub fn downloaded(done: u64, total: Option<u64>) -> String {
+    let of = total.map(|total| format!(" of {}", total / 1_000_000)).unwrap_or_default();
+    format!("{}{of} MB", done / 1_000_000)
+}
