@@ -3,12 +3,15 @@
 use segue_model::{Error, Heard, Result};
 
 use crate::hub::Hub;
-use crate::whisper::{Reading, Token, WINDOW, Whisper};
+use crate::whisper::{Context, Reading, Token, WINDOW, Whisper};
 use crate::{Progress, RATE, Source, activity};
 
-fn knob(name: &str, default: f32) -> f32 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
+/// From these odds of no speech on, a window is not read.
+const SURELY_NOISE: f32 = 0.85;
+/// From these on, it must convince without the hints, which the model would otherwise echo.
+const MAYBE_NOISE: f32 = 0.45;
+const CONVINCING: f32 = 0.5;
+const LEAST_CONFIDENCE: f32 = 0.2;
 
 pub struct Transcriber {
     source: Source,
@@ -62,16 +65,21 @@ fn read(
     prompt: &[Token],
     language: Option<Token>,
 ) -> candle_core::Result<Option<Reading>> {
-    let context =
-        (window.len() + (knob("PAD", 2.0) * RATE as f32) as usize).max(knob("MINC", 8.0) as usize * RATE).min(WINDOW);
-    let sound = model.listen(window, context)?;
-    let mut reading = model.read(&sound, prompt, language);
-    if knob("DBG", 0.0) > 0.0 {
-        eprintln!("{:.2} {:.2} {} {:?}", sound.no_speech, reading.confidence, reading.looped, reading.text);
-    }
-    if knob("FALL", 1.0) > 0.0 && (reading.looped || reading.repeats() || reading.confidence < 0.4) && context < WINDOW
+    let context = Context::abridged(window.len());
+    let sound = model.listen(window, &context)?;
+    let convinces = |reading: Reading| reading.confidence >= CONVINCING && !reading.text.is_empty();
+    if sound.no_speech >= SURELY_NOISE
+        || sound.no_speech >= MAYBE_NOISE && !convinces(model.read(&sound, &[], language))
     {
-        reading = model.read(&model.listen(window, WINDOW)?, prompt, language);
+        return Ok(None);
     }
-    Ok(Some(reading).filter(|reading| !reading.text.is_empty() && sound.no_speech < knob("NS", 0.6)))
+    let mut reading = model.read(&sound, prompt, language);
+    // A loop after a word or two costs nothing, but in a sentence it may have taken the place of the rest.
+    if reading.looped && !sound.is_brief() && !(context.is_whole() && prompt.is_empty()) {
+        let second = model.read(&model.listen(window, &Context::whole())?, &[], language);
+        if !second.looped {
+            reading = second;
+        }
+    }
+    Ok(Some(reading).filter(|reading| reading.confidence >= LEAST_CONFIDENCE && !reading.text.is_empty()))
 }

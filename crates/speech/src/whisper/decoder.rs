@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::layers::{Compact, Dense, Norm};
 use super::weights::Weights;
-use super::{Config, HEAD, TEXT_POSITIONS, Token, kernels};
+use super::{Config, Context, HEAD, TEXT_POSITIONS, Token, kernels};
 
 pub struct Decoder {
     embedding: Compact,
@@ -39,6 +39,8 @@ pub struct Memory {
     keys: Vec<f32>,
     /// For each head, `room` rows.
     values: Vec<f32>,
+    /// Those of the [`Context`], or none for text.
+    boosts: Vec<f32>,
     room: usize,
     len: usize,
 }
@@ -62,9 +64,9 @@ impl Decoder {
         })
     }
 
-    pub fn memorize(&self, features: &Tensor) -> candle_core::Result<Vec<Memory>> {
+    pub fn memorize(&self, features: &Tensor, context: &Context) -> candle_core::Result<Vec<Memory>> {
         let memory = |block: &Block| {
-            let mut memory = Memory::new(features.dim(0)?, self.width);
+            let mut memory = Memory { boosts: context.boosts.clone(), ..Memory::new(features.dim(0)?, self.width) };
             memory.extend(&block.sound_key.apply(features)?, &block.sound_value.apply(features)?);
             Ok(memory)
         };
@@ -138,7 +140,7 @@ impl Attention {
 impl Memory {
     fn new(room: usize, width: usize) -> Self {
         let room = room.next_multiple_of(HEAD);
-        Self { keys: vec![0.0; room * width], values: vec![0.0; room * width], room, len: 0 }
+        Self { keys: vec![0.0; room * width], values: vec![0.0; room * width], boosts: Vec::new(), room, len: 0 }
     }
 
     fn width(&self) -> usize {
@@ -166,6 +168,7 @@ impl Memory {
         let mut scores = vec![0.0; visible.next_multiple_of(HEAD)];
         kernels::weighted_sum(query, &self.keys[start..], self.room, &mut scores);
         scores.truncate(visible);
+        kernels::add(&mut scores, &self.boosts);
         kernels::softmax(&mut scores, (HEAD as f32).sqrt().recip());
         kernels::weighted_sum(&scores, &self.values[start..], HEAD, query);
     }

@@ -1,11 +1,11 @@
-//! From a spectrogram of any length up to 30 s to a row of features for each 20 ms.
+//! From a spectrogram to a row of features for each position of the context.
 
 use candle_core::{CpuStorage, InplaceOp1, Layout, Tensor};
 use rayon::prelude::*;
 
 use super::layers::{Dense, Norm, ROWS_PER_TASK, matrix};
 use super::weights::Weights;
-use super::{Config, HEAD, SOUND_POSITIONS, kernels};
+use super::{Config, Context, HEAD, SOUND_POSITIONS, kernels};
 
 pub struct Encoder {
     convolutions: [Dense; 2],
@@ -44,13 +44,15 @@ impl Encoder {
         })
     }
 
-    pub fn encode(&self, spectrogram: &[f32]) -> candle_core::Result<Tensor> {
+    pub fn encode(&self, spectrogram: &[f32], context: &Context) -> candle_core::Result<Tensor> {
         let [first, second] = &self.convolutions;
         let rows = gelu(first.apply(&neighbours(spectrogram, self.bins, 1)?)?);
         let mut rows = gelu(second.apply(&neighbours(&rows, self.width, 2)?)?);
-        kernels::add(&mut rows, &self.positions);
+        for (row, position) in rows.chunks_mut(self.width).zip(&context.positions) {
+            kernels::add(row, &self.positions[position * self.width..]);
+        }
         for block in &self.blocks {
-            block.apply(&mut rows, self.width)?;
+            block.apply(&mut rows, self.width, context)?;
         }
         matrix(self.norm.apply(&rows), self.width)
     }
@@ -72,14 +74,14 @@ impl Block {
         })
     }
 
-    fn apply(&self, rows: &mut [f32], width: usize) -> candle_core::Result<()> {
+    fn apply(&self, rows: &mut [f32], width: usize, context: &Context) -> candle_core::Result<()> {
         let input = matrix(self.attention_norm.apply(rows), width)?;
         let project = |layer: &Dense| matrix(layer.apply(&input)?, width);
         let (queries, keys, values) = (project(&self.query)?, project(&self.key)?, project(&self.value)?);
         // One head at a time, so that its scores stay in the processor's cache.
         let heads = (0..width).step_by(HEAD).map(|start| {
             let scores = queries.narrow(1, start, HEAD)?.matmul(&keys.narrow(1, start, HEAD)?.t()?)?;
-            scores.inplace_op1(&Softmax)?;
+            scores.inplace_op1(&Softmax(context))?;
             scores.matmul(&values.narrow(1, start, HEAD)?)
         });
         let attended = Tensor::cat(&heads.collect::<Result<Vec<_>, _>>()?, 1)?;
@@ -109,9 +111,9 @@ fn gelu(mut values: Vec<f32>) -> Vec<f32> {
 }
 
 /// Turns each row of a new matrix of scores into weights.
-struct Softmax;
+struct Softmax<'a>(&'a Context);
 
-impl InplaceOp1 for Softmax {
+impl InplaceOp1 for Softmax<'_> {
     fn name(&self) -> &'static str {
         "softmax"
     }
@@ -119,7 +121,10 @@ impl InplaceOp1 for Softmax {
     fn cpu_fwd(&self, storage: &mut CpuStorage, layout: &Layout) -> candle_core::Result<()> {
         let CpuStorage::F32(scores) = storage else { candle_core::bail!("scores must be f32") };
         let rows = scores.par_chunks_mut(layout.dim(1)?).with_min_len(ROWS_PER_TASK);
-        rows.for_each(|row| kernels::softmax(row, (HEAD as f32).sqrt().recip()));
+        rows.for_each(|row| {
+            kernels::add(row, &self.0.boosts);
+            kernels::softmax(row, (HEAD as f32).sqrt().recip());
+        });
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ use super::weights::values;
 use crate::RATE;
 
 /// Samples from one frame to the next.
-pub const HOP: usize = 160;
+const HOP: usize = 160;
 const FRAME: usize = 400;
 const FREQUENCIES: usize = FRAME / 2 + 1;
 

@@ -3,7 +3,9 @@
 //! The encoder is bound by arithmetic, and runs on candle's matrix products. The decoder reads all its weights for
 //! each token and is bound by memory, so it keeps them in 8 bits.
 
+mod cleanup;
 mod config;
+mod context;
 mod decoder;
 mod encoder;
 mod kernels;
@@ -19,6 +21,7 @@ use std::path::Path;
 use segue_model::{Error, Result};
 
 pub use self::config::Config;
+pub use self::context::Context;
 use self::decoder::Decoder;
 use self::encoder::Encoder;
 use self::mel::Mel;

@@ -1,14 +1,13 @@
 //! Runs the model on one window, and takes the likeliest token at each step.
 
 use super::decoder::Memory;
-use super::mel::HOP;
-use super::{TEXT_POSITIONS, Token, Whisper, kernels};
+use super::{Context, TEXT_POSITIONS, Token, Whisper, cleanup, kernels};
 use crate::RATE;
 
 /// More than anyone says, even in a script that takes several tokens for a letter.
 const TOKENS_PER_SECOND: usize = 16;
-/// A phrase is a loop once its repeats run to this many tokens, and there are three of them.
-const LOOP_TOKENS: usize = 16;
+/// The length of a word or two, in samples.
+const BRIEF: usize = 2 * RATE;
 
 /// A window, encoded.
 pub struct Sound {
@@ -29,14 +28,17 @@ pub struct Reading {
 }
 
 impl Whisper {
-    /// Encodes the samples, padded with silence to the length `context`.
-    pub fn listen(&self, samples: &[f32], context: usize) -> candle_core::Result<Sound> {
-        let spectrogram = self.mel.spectrogram(samples, context / HOP)?;
-        let memories = self.decoder.memorize(&self.encoder.encode(&spectrogram)?)?;
+    pub fn listen(&self, samples: &[f32], context: &Context) -> candle_core::Result<Sound> {
+        let spectrogram = self.mel.spectrogram(samples, 2 * context.positions.len())?;
+        let memories = self.decoder.memorize(&self.encoder.encode(&spectrogram, context)?, context)?;
         // Asked with no prompt, which would sway both answers.
         let mut odds = self.decoder.advance(&memories, &mut self.decoder.start(1), &[self.vocabulary.start]);
         kernels::softmax(&mut odds, 1.0);
-        let language = self.vocabulary.languages.keys().copied().max_by(|a, b| odds[*a].total_cmp(&odds[*b]));
+        // A word or two can sound like any language, so English has the benefit of the doubt.
+        let sure = if samples.len() < BRIEF { 0.9 } else { 0.6 };
+        let mut languages = self.vocabulary.languages.keys().copied();
+        let language = languages.find(|language| odds[*language] > sure).or(self.vocabulary.token_of("en"));
+
         Ok(Sound { memories, samples: samples.len(), language, no_speech: odds[self.vocabulary.no_speech] })
     }
 
@@ -54,15 +56,18 @@ impl Whisper {
                 break;
             }
             tokens.push(token);
-            if let Some(excess) = looping_tail(&tokens) {
+            if let Some(excess) = cleanup::looping_tail(&tokens) {
                 tokens.truncate(tokens.len() - excess);
+                log_odds.truncate(tokens.len());
                 break;
             }
             input = vec![token];
         }
         let confidence = (log_odds.iter().sum::<f32>() / log_odds.len() as f32).exp();
         let confidence = if confidence.is_nan() { 0.0 } else { confidence.min(1.0) };
-        Reading { text: spoken(&self.vocabulary.decode(&tokens)), language, confidence, looped }
+        let text = cleanup::spoken(&self.vocabulary.decode(&tokens));
+        let text = if sound.is_brief() { cleanup::once(&text) } else { text };
+        Reading { text, language, confidence, looped }
     }
 
     /// Its odds are among all tokens, so they are low where the model would rather have described a sound.
@@ -77,31 +82,8 @@ impl Whisper {
     }
 }
 
-impl Reading {
-    /// Whether a word or phrase comes twice in a row.
-    pub fn repeats(&self) -> bool {
-        let text = self.text.to_lowercase();
-        let words: Vec<_> = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-        (1..=words.len() / 2).any(|length| words.windows(2 * length).any(|pair| pair[..length] == pair[length..]))
+impl Sound {
+    pub fn is_brief(&self) -> bool {
+        self.samples < BRIEF
     }
-}
-
-/// How many of the last tokens only repeat a phrase, if they are a loop.
-fn looping_tail(tokens: &[Token]) -> Option<usize> {
-    (1..=tokens.len() / 3).find_map(|period| {
-        let repeated = tokens.iter().rev().zip(tokens.iter().rev().skip(period)).take_while(|(a, b)| a == b).count();
-        (repeated >= LOOP_TOKENS.max(2 * period)).then_some(repeated)
-    })
-}
-
-/// The text without tags such as `[BLANK_AUDIO]`, or nothing if no word is left.
-fn spoken(text: &str) -> String {
-    let (mut rest, mut kept) = (text, String::new());
-    while let Some((before, tag)) = rest.split_once(['[', '(', '*', '♪']) {
-        kept += before;
-        rest = tag.split_once([']', ')', '*', '♪']).map_or(tag, |(_, after)| after);
-    }
-    kept += rest;
-    let words = kept.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    if kept.contains(char::is_alphanumeric) { words.collect::<Vec<_>>().join(" ") } else { String::new() }
 }

@@ -82,8 +82,8 @@ impl Vocabulary {
     pub fn language(&self, tag: Option<&str>) -> Result<Option<Token>> {
         let Some(tag) = tag.filter(|tag| !["", "auto"].contains(tag)) else { return Ok(None) };
         let code = tag.split(['-', '_']).next().unwrap_or(tag).to_lowercase();
-        match self.languages.iter().find(|(_, known)| **known == code) {
-            Some((token, _)) => Ok(Some(*token)),
+        match self.token_of(&code) {
+            Some(token) => Ok(Some(token)),
             None if code == "en" => Ok(None),
             None if self.languages.is_empty() => {
                 Err(Error::usage(format!("the model knows only English, not `{tag}`")))
@@ -92,6 +92,10 @@ impl Vocabulary {
                 Err(Error::usage(format!("the model knows no language `{tag}`")).hint("use a code such as en or de"))
             }
         }
+    }
+
+    pub fn token_of(&self, code: &str) -> Option<Token> {
+        self.languages.iter().find(|(_, known)| *known == code).map(|(token, _)| *token)
     }
 
     pub fn code(&self, language: Option<Token>) -> &str {
