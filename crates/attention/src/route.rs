@@ -66,7 +66,18 @@ pub fn route<'a>(piece: &Piece, present: &'a [Presence], rules: &Rules, now: Mil
         ContentKind::Prose => ("prose", &rules.routes.prose, SPEAK),
         ContentKind::Image => ("image", &rules.routes.image, SHOW),
         ContentKind::Diff => ("diff", &rules.routes.diff, SHOW),
-        _ => return alert(piece, &seats, rules, now),
+        _ => {
+            let mut routing = alert(piece, &seats, rules, now);
+            let is_new = |seat: &&Presence| {
+                !routing.is_held && routing.to.iter().all(|(other, how)| other.seat != seat.seat || !how.speak)
+            };
+            if let Some(seat) = listener(piece, &seats, rules).filter(is_new) {
+                routing.to.retain(|(other, _)| other.seat != seat.seat);
+                routing.to.push((seat, if has_in_view(seat, piece) { SPEAK } else { abilities(seat) }));
+                routing.why += &format!(", and {} is listening to it", seat.name);
+            }
+            return routing;
+        }
     };
     let (to, why) = match first_of(names, &seats, need) {
         None => (None, format!("no device fits routes.{key} ({}), so it waits in the thread", names.join(", "))),
@@ -78,17 +89,20 @@ pub fn route<'a>(piece: &Piece, present: &'a [Presence], rules: &Rules, now: Mil
     Routing { to: Vec::from_iter(to), why, ..Routing::default() }
 }
 
+/// Whoever hears a thread's prose must also hear why it has stopped.
+fn listener<'a>(piece: &Piece, seats: &[&'a Presence], rules: &Rules) -> Option<&'a Presence> {
+    let is_in_hand = rules.in_hand.is_some() && [&piece.delivery.thread, &piece.job].contains(&&rules.in_hand);
+    first_of(&rules.routes.prose, seats, SPEAK).filter(|_| is_in_hand).map(|(seat, _)| seat)
+}
+
 fn held(piece: &Piece, seats: &[&Presence], rules: &Rules, now: Millis) -> Option<crate::Hold> {
     let breaks_through = match piece.delivery.kind {
         ContentKind::Ask => rules.focus.through.contains(&Urgency::Asks),
         ContentKind::Failure => rules.focus.through.contains(&Urgency::Failures),
         _ => false,
     };
-    // Whoever is talking with a thread has asked to hear from it.
-    let is_talked_to =
-        rules.in_hand.is_some() && rules.in_hand == piece.delivery.thread && seats.iter().any(|seat| seat.can.speak);
     let project = if piece.delivery.kind == ContentKind::Digest { &rules.focus.project } else { &piece.project };
-    hold(&rules.focus, project.as_deref(), now).filter(|_| !breaks_through && !is_talked_to)
+    hold(&rules.focus, project.as_deref(), now).filter(|_| !breaks_through && listener(piece, seats, rules).is_none())
 }
 
 /// What waits in the inbox goes to the nearest device, and if it stays there, to all.

@@ -175,6 +175,8 @@ fn focus_lets_through_what_it_names_its_project_and_the_thread_that_is_talked_to
     world.inbox.clear();
     (world.rules.focus.project, world.rules.in_hand) = (Some("/blog".into()), Some("t".into()));
     assert_eq!(world.add("e", Ask), ["Ask buds!"]);
+    world.rules.focus.pin = Some("tv".into());
+    assert_eq!(world.add("f", Ask), ["Ask tv", "Ask tv", "Ask buds!"]);
 }
 
 #[test]

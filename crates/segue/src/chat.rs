@@ -148,7 +148,7 @@ impl Chat {
         let prompt = self.next().clone();
         let content = input::content(&[text.to_owned()], &self.files, &prompt.cwd)?;
         let prompt = Prompt { content, steer, ..prompt };
-        let accepted: Accepted = self.client.command(Command::Prompt(prompt.clone().into())).await?;
+        let accepted: Accepted = crate::commands::speech::send(&mut self.client, prompt.clone()).await?;
         self.files.clear();
         // The thread keeps the rest, and gives up a model or a mode that its agent refuses.
         let Prompt { target, cwd, on_ask, timeout_ms, wait_for_reset, meta, env, .. } = prompt;

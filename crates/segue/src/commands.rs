@@ -28,7 +28,7 @@ mod queue;
 mod report;
 pub mod run;
 mod save;
-mod speech;
+pub mod speech;
 pub mod threads;
 mod usage;
 mod worker;

@@ -1,5 +1,5 @@
 use segue_client::Client;
-use segue_model::{Accepted, Choices, Command, ErrorKind, OnAsk, Outcome, Prompt, Result, Target};
+use segue_model::{Accepted, Choices, ErrorKind, OnAsk, Outcome, Prompt, Result, Target};
 use serde_json::Value;
 
 use super::report::Report;
@@ -56,9 +56,7 @@ pub async fn turn(mut client: Client, args: Run, content: Vec<Value>, begun: &mu
     let env = prompt.env.clone();
     // From before the prompt is sent, so that no Ctrl-C can leave the turn running unseen.
     let mut interrupts = Interrupts::catch()?.or_termination(args.report.is_some())?;
-    let Some(accepted) =
-        interrupts.outlast(client.command::<Accepted>(Command::Prompt(prompt.into()))).await.transpose()?
-    else {
+    let Some(accepted) = interrupts.outlast(super::speech::send(&mut client, prompt)).await.transpose()? else {
         return Ok(Outcome::Cancelled.exit_code());
     };
     let (format, accepted) = (args.format.get(), begun.insert(accepted).clone());

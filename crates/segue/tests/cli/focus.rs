@@ -33,7 +33,7 @@ fn one_turns_prose_image_and_diff_part_ways_and_the_user_can_ask_why() {
         tool("t", json!({"title": "Edit", "kind": "edit", "status": "completed", "content": change})),
         say("That is all."),
     ]);
-    room.detach(&[], script);
+    room.detach(&["--allow", "all"], script);
     let spoken: Vec<_> = buds.by_ref().take(4).map(|delivery| delivery["speech"].clone()).collect();
     assert_eq!(spoken, ["Here it is.", "Look:", "A block of sh code.", "That is all."]);
     assert_eq!(tv.next().unwrap()["image"]["mimeType"], "image/png");
@@ -47,9 +47,11 @@ fn one_turns_prose_image_and_diff_part_ways_and_the_user_can_ask_why() {
     assert_has(&room.ok(&["devices"]), "nearest,pinned");
     room.detach(&[], json!([ask_to_run("make")]));
     assert_eq!(pixel.next().unwrap()["id"], room.next_ask()["id"]);
-    room.configure("[asks]\nescalate_after = '1ms'");
-    room.ok(&["devices", "unpin"]);
     assert_eq!(buds.next().unwrap()["speech"], "mock wants to run: make.");
+    let rules = "[asks]\nescalate_after = '1ms'\n[routes]\nprose = []";
+    room.configure(rules);
+    room.detach(&[], json!([ask_to_run("ninja")]));
+    assert_eq!(buds.next().unwrap()["speech"], "mock wants to run: ninja.");
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn a_days_work_is_done_by_voice() {
 
     room.detach(&["-t", "prices"], json!([say("working"), "hang"]));
     assert_has(&buds.hears("Go to tidy the cart."), "tidy the cart, other has finished.");
-    assert_has(&buds.hears("Go to thread prices."), "prices, mock");
+    assert_has(&buds.hears("Go to thread prices."), "In project: prices,");
     assert_eq!(buds.hears("Stop."), "stop: Stopped prices.");
     room.segue(&["wait", "prices"]).exits(130);
 
