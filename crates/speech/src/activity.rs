@@ -11,14 +11,18 @@ const ABOVE_BACKGROUND: f32 = 3.2;
 const SYLLABLE_FRAMES: usize = 4;
 const PAUSE_FRAMES: usize = 10;
 
+/// The samples from the first syllable to the last, or None if nobody can be speaking.
+///
 /// Speech rises above its background for a syllable at a time. Steady noise never rises, and a click is too short.
-pub fn may_be_speech(samples: &[f32]) -> bool {
+pub fn speaking_time(samples: &[f32]) -> Option<usize> {
     let powers = powers(samples);
     let mut sorted = powers.clone();
     sorted.sort_unstable_by(f32::total_cmp);
-    let Some(background) = sorted.get(sorted.len() / 10) else { return false };
+    let background = sorted.get(sorted.len() / 10)?;
     let threshold = (background * ABOVE_BACKGROUND).max(AUDIBLE);
-    powers.windows(SYLLABLE_FRAMES).any(|run| run.iter().all(|power| *power > threshold))
+    let is_syllable = |run: &[f32]| run.iter().all(|power| *power > threshold);
+    let runs = || powers.windows(SYLLABLE_FRAMES);
+    Some((runs().rposition(is_syllable)? - runs().position(is_syllable)? + SYLLABLE_FRAMES) * FRAME)
 }
 
 /// Pieces of at most `longest` samples, each cut at the quietest point of its last third.

@@ -12,6 +12,8 @@ const SURELY_NOISE: f32 = 0.85;
 const MAYBE_NOISE: f32 = 0.45;
 const CONVINCING: f32 = 0.5;
 const LEAST_CONFIDENCE: f32 = 0.2;
+/// The most samples that a word or two take.
+const BRIEF: usize = RATE * 3 / 2;
 
 pub struct Transcriber {
     source: Source,
@@ -43,7 +45,7 @@ impl Transcriber {
         let mut language = model.vocabulary.language(language)?;
         let prompt = model.vocabulary.prompt(hints);
         let mut readings = Vec::new();
-        for window in activity::windows(samples, WINDOW).filter(|window| activity::may_be_speech(window)) {
+        for window in activity::windows(samples, WINDOW) {
             // From inside the pool, handing work to another thread takes far less time.
             let reading = rayon::scope(|_| read(model, window, &prompt, language));
             if let Some(reading) = reading.map_err(|error| Error::internal(format!("cannot transcribe: {error}")))? {
@@ -65,8 +67,10 @@ fn read(
     prompt: &[Token],
     language: Option<Token>,
 ) -> candle_core::Result<Option<Reading>> {
+    let Some(speaking_time) = activity::speaking_time(window) else { return Ok(None) };
+    let brief = speaking_time < BRIEF;
     let context = Context::abridged(window.len());
-    let sound = model.listen(window, &context)?;
+    let sound = model.listen(window, &context, brief)?;
     let convinces = |reading: Reading| reading.confidence >= CONVINCING && !reading.text.is_empty();
     if sound.no_speech >= SURELY_NOISE
         || sound.no_speech >= MAYBE_NOISE && !convinces(model.read(&sound, &[], language))
@@ -75,8 +79,8 @@ fn read(
     }
     let mut reading = model.read(&sound, prompt, language);
     // A loop after a word or two costs nothing, but in a sentence it may have taken the place of the rest.
-    if reading.looped && !sound.is_brief() && !(context.is_whole() && prompt.is_empty()) {
-        let second = model.read(&model.listen(window, &Context::whole())?, &[], language);
+    if reading.looped && !brief && !(context.is_whole() && prompt.is_empty()) {
+        let second = model.read(&model.listen(window, &Context::whole(), brief)?, &[], language);
         if !second.looped {
             reading = second;
         }

@@ -6,13 +6,12 @@ use crate::RATE;
 
 /// More than anyone says, even in a script that takes several tokens for a letter.
 const TOKENS_PER_SECOND: usize = 16;
-/// The length of a word or two, in samples.
-const BRIEF: usize = 2 * RATE;
 
 /// A window, encoded.
 pub struct Sound {
     memories: Vec<Memory>,
     samples: usize,
+    brief: bool,
     language: Option<Token>,
     /// The model's odds that nobody speaks.
     pub no_speech: f32,
@@ -28,18 +27,19 @@ pub struct Reading {
 }
 
 impl Whisper {
-    pub fn listen(&self, samples: &[f32], context: &Context) -> candle_core::Result<Sound> {
+    /// It is `brief` if it holds no more than a word or two.
+    pub fn listen(&self, samples: &[f32], context: &Context, brief: bool) -> candle_core::Result<Sound> {
         let spectrogram = self.mel.spectrogram(samples, 2 * context.positions.len())?;
         let memories = self.decoder.memorize(&self.encoder.encode(&spectrogram, context)?, context)?;
         // Asked with no prompt, which would sway both answers.
         let mut odds = self.decoder.advance(&memories, &mut self.decoder.start(1), &[self.vocabulary.start]);
         kernels::softmax(&mut odds, 1.0);
         // A word or two can sound like any language, so English has the benefit of the doubt.
-        let sure = if samples.len() < BRIEF { 0.9 } else { 0.6 };
+        let sure = if brief { 0.9 } else { 0.6 };
         let mut languages = self.vocabulary.languages.keys().copied();
         let language = languages.find(|language| odds[*language] > sure).or(self.vocabulary.token_of("en"));
 
-        Ok(Sound { memories, samples: samples.len(), language, no_speech: odds[self.vocabulary.no_speech] })
+        Ok(Sound { memories, samples: samples.len(), brief, language, no_speech: odds[self.vocabulary.no_speech] })
     }
 
     pub fn read(&self, sound: &Sound, prompt: &[Token], language: Option<Token>) -> Reading {
@@ -66,7 +66,7 @@ impl Whisper {
         let confidence = (log_odds.iter().sum::<f32>() / log_odds.len() as f32).exp();
         let confidence = if confidence.is_nan() { 0.0 } else { confidence.min(1.0) };
         let text = cleanup::spoken(&self.vocabulary.decode(&tokens));
-        let text = if sound.is_brief() { cleanup::once(&text) } else { text };
+        let text = if sound.brief { cleanup::once(&text) } else { text };
         Reading { text, language, confidence, looped }
     }
 
@@ -79,11 +79,5 @@ impl Whisper {
         }
         let best = |best: (Token, f32), next: (Token, f32)| if next.1 > best.1 { next } else { best };
         odds.into_iter().enumerate().fold((self.vocabulary.end, 0.0), best)
-    }
-}
-
-impl Sound {
-    pub fn is_brief(&self) -> bool {
-        self.samples < BRIEF
     }
 }
