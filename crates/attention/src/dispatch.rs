@@ -13,7 +13,9 @@ const NEWS_GRACE: Millis = 2000;
 const OVERLAP: Millis = 5000;
 /// For this long, an image or a diff moves on when its seat goes.
 const FRESH: Millis = 10 * 60_000;
-const MOST_AT_ONCE: usize = 10;
+/// A seat is told of so much news at once, and for so long after all have been.
+const MOST_NEWS: usize = 10;
+const STILL_NEWS: Millis = 60_000;
 const REASONS_KEPT: usize = 100;
 
 pub struct Sent {
@@ -35,11 +37,18 @@ pub struct Dispatcher {
 
 #[derive(Default)]
 struct Waiting {
-    /// The devices, each with whether it was alerted or only given a card.
-    told: BTreeSet<(Option<String>, bool)>,
+    /// Each with whether it was alerted or only given a card.
+    told: BTreeSet<(Channel, bool)>,
     is_held: bool,
     is_done: bool,
     why: String,
+}
+
+/// A device, and whether by a page of its own. One that was told on a page that has gone may never have got it.
+type Channel = (Option<String>, bool);
+
+fn channel(seat: &Presence) -> Channel {
+    (seat.device.clone(), seat.can.show || seat.can.speak)
 }
 
 impl Dispatcher {
@@ -111,7 +120,7 @@ impl Dispatcher {
         self.wake_at(routing.again);
         let waiting = self.waiting.entry(id.clone()).or_insert_with(|| {
             let was_spoken = self.given.iter().filter(|(spoken, _)| spoken.delivery.id == *id);
-            let told = was_spoken.map(|(_, seat)| (seat.device.clone(), true)).collect();
+            let told = was_spoken.map(|(_, seat)| (channel(seat), true)).collect();
             let is_old = piece.time.saturating_add(rules.escalate_after).saturating_add(OVERLAP) < self.began;
             Waiting { told, is_done: is_old && !routing.is_held, ..Waiting::default() }
         });
@@ -123,12 +132,17 @@ impl Dispatcher {
         }
         routing.to.retain(|(seat, how)| {
             let alerts = *how != Abilities { show: true, ..Abilities::default() };
-            let is_new = !waiting.told.contains(&(seat.device.clone(), true))
-                && waiting.told.insert((seat.device.clone(), alerts));
-            is_new && sent.iter().filter(|sent| sent.to.seat == seat.seat).count() < MOST_AT_ONCE
+            let is_new = !waiting.told.contains(&(channel(seat), true)) && waiting.told.insert((channel(seat), alerts));
+            is_new
+                && (*kind != ContentKind::News
+                    || sent.iter().filter(|sent| sent.to.seat == seat.seat).count() < MOST_NEWS)
         });
         // An ask goes on to whatever device turns up, but news does not stay news.
-        waiting.is_done = *kind != ContentKind::Ask && !routing.is_held && routing.again.is_none();
+        let is_stale =
+            routing.again.is_none() && now > piece.time.saturating_add(rules.escalate_after).saturating_add(STILL_NEWS);
+        waiting.is_done = matches!(kind, ContentKind::News | ContentKind::Failure) && !routing.is_held && is_stale;
+        // It may have been kept from all only by being in view.
+        routing.to.retain(|_| !waiting.is_done || waiting.why != routing.why);
         let is_notable = !routing.to.is_empty() || (waiting.told.is_empty() && waiting.why != routing.why);
         waiting.why.clone_from(&routing.why);
         if is_notable {

@@ -47,7 +47,9 @@ pub fn plainly(outcome: Outcome) -> &'static str {
 pub fn wish(open: &OpenAsk) -> String {
     let OpenAsk { ask, agent, .. } = open;
     let files = || {
-        let names: Vec<_> = ask.paths.iter().map(|path| path.rsplit('/').next().unwrap_or(path).to_owned()).collect();
+        let with_folder =
+            |path: &String| path.rmatch_indices('/').nth(1).map_or(&**path, |(at, _)| &path[at + 1..]).to_owned();
+        let names: Vec<_> = ask.paths.iter().map(with_folder).collect();
         segue_model::some_of(&names)
     };
     let what = match ask.action {

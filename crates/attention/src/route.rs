@@ -97,7 +97,7 @@ fn listener<'a>(piece: &Piece, seats: &[&'a Presence], rules: &Rules) -> Option<
 
 fn held(piece: &Piece, seats: &[&Presence], rules: &Rules, now: Millis) -> Option<crate::Hold> {
     let breaks_through = match piece.delivery.kind {
-        ContentKind::Ask => rules.focus.through.contains(&Urgency::Asks),
+        ContentKind::Ask => piece.is_pressing || rules.focus.through.contains(&Urgency::Asks),
         ContentKind::Failure => rules.focus.through.contains(&Urgency::Failures),
         _ => false,
     };
@@ -119,11 +119,15 @@ fn alert<'a>(piece: &Piece, seats: &[&'a Presence], rules: &Rules, now: Millis) 
         false if seat.device.is_none() && !is_ask && piece.delivery.kind != ContentKind::Digest => Abilities::default(),
         false => abilities(seat),
     };
+    // Until all are told, only those count who could answer.
+    let seats = &Vec::from_iter(seats.iter().copied().filter(|seat| !seat.only_views || now >= due));
     let mut reachable = seats.iter().map(|seat| (*seat, how(seat))).filter(|(_, how)| *how != Abilities::default());
-    let watched = seats.iter().enumerate().filter(|(_, seat)| has_in_view(seat, piece)).map(|(place, seat)| {
-        let after_use = seat.used.map_or(0, |used| used.saturating_add(wait));
-        (if place == 0 { after_use.max(due) } else { after_use }, seat)
-    });
+    let watched = seats.iter().enumerate().filter(|(_, seat)| has_in_view(seat, piece) && !seat.only_views).map(
+        |(place, seat)| {
+            let after_use = seat.used.map_or(0, |used| used.saturating_add(wait));
+            (if place == 0 { after_use.max(due) } else { after_use }, seat)
+        },
+    );
     if let Some((until, seat)) = watched.filter(|(until, _)| *until > now).max_by_key(|(until, _)| *until) {
         let to = reachable.filter(|(seat, how)| how.speak && has_in_view(seat, piece)).take(1).collect();
         return Routing { to, why: format!("{} has it in view", seat.name), again: Some(until), is_held: false };

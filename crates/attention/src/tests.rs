@@ -19,6 +19,7 @@ fn seat(name: &str, form: Form, can: &str, used: Millis) -> Presence {
         form,
         can,
         looking_at: None,
+        only_views: false,
         used: Some(used),
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use segue_attention::{Narrator, Piece, Rules, Sent, by_nearness, hold};
 use segue_config::Config;
-use segue_model::{Attention, FocusChange, InboxRow, Millis, Presence, Push, Result};
+use segue_model::{Attention, ContentKind, Delivery, FocusChange, InboxRow, Millis, Presence, Push, Result};
 use segue_store::{Follower, Page};
 use tokio::time::{Instant, sleep_until};
 
@@ -24,6 +24,8 @@ struct Narration {
     thread: String,
     follower: Follower,
     narrator: Narrator,
+    /// Some of this turn's prose has not reached the user.
+    has_gap: bool,
 }
 
 impl House {
@@ -129,9 +131,11 @@ impl Hub {
 
     fn narration(&self, thread: String, after: u64) -> Result<Narration> {
         let info = self.existing(&thread)?;
+        let running = info.running.map(|turn| self.turn(&thread, turn)).transpose()?;
+        let has_gap = running.is_some_and(|turn| turn.first <= after);
         let agent = info.kind.map_or(info.working.unwrap_or(info.settings.agent), |kind| format!("The {kind}"));
         let (follower, narrator) = (self.store.follow_unseen(&thread, after), Narrator::new(thread.clone(), agent));
-        Ok(Narration { thread, follower, narrator })
+        Ok(Narration { thread, follower, narrator, has_gap })
     }
 
     fn narrate(&self, mut narration: Narration, pages: &[Page]) -> Result<Narration> {
@@ -144,11 +148,22 @@ impl Hub {
         let mut house = lock(&self.audience.house);
         let (present, rules) = (house.present(&devices, time), house.rules.clone());
         for piece in pieces {
-            let Some(sent) = house.dispatcher.give(piece, &present, &rules, time) else { continue };
-            match sent.delivery.speech.is_empty() {
-                // The reply has been read out, and there is no more to say of its end.
-                true => heard.extend(sent.delivery.id.rsplit_once(':').and_then(|(_, turn)| turn.parse::<u32>().ok())),
-                false => house.deliver(sent, time),
+            let Delivery { id, kind, speech, .. } = &piece.delivery;
+            // The reply has been read out, and there is no more to say of its end.
+            let ended =
+                id.rsplit_once(':').and_then(|(_, turn)| turn.parse::<u32>().ok()).filter(|_| speech.is_empty());
+            let is_prose = *kind == ContentKind::Prose;
+            if ended.is_some() && std::mem::take(&mut narration.has_gap) {
+                continue;
+            }
+            let sent = house.dispatcher.give(piece, &present, &rules, time);
+            let is_heard = sent.as_ref().is_some_and(|sent| !sent.to.only_views);
+            match ended {
+                Some(turn) => heard.extend(is_heard.then_some(turn)),
+                None => {
+                    narration.has_gap |= is_prose && !is_heard;
+                    sent.into_iter().for_each(|sent| house.deliver(sent, time));
+                }
             }
         }
         drop(house);

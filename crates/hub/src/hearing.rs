@@ -8,7 +8,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use segue_config::{Config, Speech};
 use segue_model::media::{TRANSCRIPT, UNHEARD};
-use segue_model::{Environment, Error, Heard, Hearing, Prompt, Result, SPEECH_SUBCOMMAND, SpeechReply, SpeechRequest};
+use segue_model::{
+    Environment, Error, ErrorKind, Heard, Hearing, Prompt, Result, SPEECH_SUBCOMMAND, SpeechReply, SpeechRequest,
+};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout};
 use tokio::time::{Instant, timeout};
@@ -25,7 +27,7 @@ pub struct Ears {
 }
 
 struct Process {
-    child: Child,
+    _child: Child,
     input: ChildStdin,
     output: Lines<BufReader<ChildStdout>>,
     model: Option<String>,
@@ -42,22 +44,35 @@ impl Hub {
     }
 
     /// Without a recording, it only loads the model.
-    pub async fn hear(self: &Arc<Self>, base64: Option<&str>, hints: Vec<String>, env: &Environment) -> Result<Heard> {
+    pub async fn hear(
+        self: &Arc<Self>,
+        base64: Option<&str>,
+        hints: Vec<String>,
+        phrases: Vec<String>,
+        env: &Environment,
+    ) -> Result<Heard> {
         let recording =
             STANDARD.decode(base64.unwrap_or_default()).map_err(|_| Error::usage("the recording is not base64"))?;
         let Speech { model, language } = Config::load(&self.home.config_file)?.speech;
-        let request = SpeechRequest { bytes: recording.len(), hints, language, warm: base64.is_none() };
+        let request = SpeechRequest { bytes: recording.len(), hints, phrases, language, warm: base64.is_none() };
         let mut kept = self.ears.process.lock().await;
         let is_first = kept.is_none();
-        let is_usable = |process: &mut Process| process.model == model && matches!(process.child.try_wait(), Ok(None));
-        let usable = kept.take().and_then(|mut process| is_usable(&mut process).then_some(process));
-        let mut process = usable.map_or_else(|| self.start_hearing(model, env), Ok)?;
-        let heard = self.ask_process(&mut process, &request, &recording).await;
+        let (mut process, heard) = loop {
+            let old = kept.take().filter(|process| process.model == model);
+            let is_new = old.is_none();
+            let mut process = old.map_or_else(|| self.start_hearing(model.clone(), env), Ok)?;
+            match self.ask_process(&mut process, &request, &recording).await {
+                // It may have died while it was idle.
+                Err(error) if error.kind == ErrorKind::Internal && !is_new => {}
+                heard => break (process, heard),
+            }
+        };
+        process.used = Instant::now();
         // The next may come with the environment that a download lacked.
         let has_model = heard.is_ok()
-            || (self.hearing() == Hearing::On && heard.as_ref().is_err_and(|error| error.exit_code() == 2));
+            || (self.hearing() == Hearing::On && heard.as_ref().is_err_and(|error| error.kind == ErrorKind::Usage));
         *lock(&self.ears.state) = if has_model { Hearing::On } else { Hearing::Off };
-        *kept = has_model.then(|| Process { used: Instant::now(), ..process });
+        *kept = has_model.then_some(process);
         if is_first && has_model {
             tokio::spawn(self.clone().rest_ears());
         }
@@ -77,7 +92,7 @@ impl Hub {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(lost)?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or_else(|| lost("it has no pipes"))?;
         *lock(&self.ears.state) = Hearing::Off;
-        Ok(Process { child, input, output: BufReader::new(output).lines(), model, used: Instant::now() })
+        Ok(Process { _child: child, input, output: BufReader::new(output).lines(), model, used: Instant::now() })
     }
 
     async fn ask_process(&self, process: &mut Process, request: &SpeechRequest, recording: &[u8]) -> Result<Heard> {
@@ -125,12 +140,14 @@ impl Hub {
         }
         let (hints, _errand) = (self.file_names(thread.as_ref(), &settings.root), self.errand());
         for block in prompt.content.iter_mut().filter(|block| is_unheard(block)) {
-            let (key, text) =
-                match self.hear(Some(block["data"].as_str().unwrap_or_default()), hints.clone(), &prompt.env).await {
-                    Ok(heard) if heard.text.is_empty() => (UNHEARD, "it has no speech in it".into()),
-                    Ok(heard) => (TRANSCRIPT, heard.text),
-                    Err(error) => (UNHEARD, error.message),
-                };
+            let (key, text) = match self
+                .hear(Some(block["data"].as_str().unwrap_or_default()), hints.clone(), vec![], &prompt.env)
+                .await
+            {
+                Ok(heard) if heard.text.is_empty() => (UNHEARD, "it has no speech in it".into()),
+                Ok(heard) => (TRANSCRIPT, heard.text),
+                Err(error) => (UNHEARD, error.message),
+            };
             let mut meta = block["_meta"].as_object().cloned().unwrap_or_default();
             meta.insert(key.into(), text.into());
             block["_meta"] = meta.into();

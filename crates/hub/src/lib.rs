@@ -151,7 +151,9 @@ impl Hub {
         let (thread, task) = match command {
             Command::Report(report) => return self.report(peer, report).map(|()| NOTHING.into()),
             Command::Focus(change) => return self.change_focus(&id, change),
-            Command::Listen { caller } => return self.hear(None, vec![], &caller.env).await.map(|_| NOTHING.into()),
+            Command::Listen { caller } => {
+                return self.hear(None, vec![], vec![], &caller.env).await.map(|_| NOTHING.into());
+            }
             Command::Say(_) => return Err(Error::usage("this daemon takes no speech")),
             Command::Memory { cwd, request } => {
                 let peer = peer.clone();

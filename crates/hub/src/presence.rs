@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use segue_attention::{Dispatcher, Rules};
-use segue_model::{Abilities, Delivery, Device, Error, Form, Millis, Presence, Push, Report, Result};
+use segue_model::{Abilities, Access, Delivery, Device, Error, Form, Millis, Presence, Push, Report, Result};
 use tokio::sync::{Notify, mpsc, watch};
 
 use crate::announcing::Desktop;
@@ -114,6 +114,7 @@ impl House {
             seat: key.clone(),
             device: device.map(|device| device.id.clone()),
             name: device.map_or("a terminal", |device| &device.name).into(),
+            only_views: peer.may_control().is_err(),
             ..Presence::default()
         };
         Ok(self.seats.entry(key).or_insert(Seat { presence, reported: time, left: time, ..Seat::default() }))
@@ -141,6 +142,7 @@ impl House {
             can: Abilities { notify: true, ..Abilities::default() },
             name: name.into(),
             looking_at: None,
+            only_views: devices.iter().any(|known| Some(&known.id) == device.as_ref() && known.access == Access::View),
             device,
             form,
         };

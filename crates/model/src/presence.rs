@@ -49,6 +49,7 @@ pub struct Presence {
     /// The id of its device. A terminal has none.
     pub device: Option<String>,
     pub name: String,
+    pub only_views: bool,
     pub form: Form,
     pub can: Abilities,
     pub looking_at: Option<String>,

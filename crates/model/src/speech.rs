@@ -12,6 +12,9 @@ pub struct SpeechRequest {
     pub bytes: usize,
     /// Names and words that are likely to be said, the most likely first.
     pub hints: Vec<String>,
+    /// Each is heard wherever it is nearly as likely as what else would be: as the whole recording if it ends in a full
+    /// stop, and else as its beginning.
+    pub phrases: Vec<String>,
     /// A code such as `en`. Without one, the model tells the language.
     pub language: Option<String>,
     /// With no recording, this only loads the model.

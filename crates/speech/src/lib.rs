@@ -54,7 +54,7 @@ pub fn transcribe_file(
         Err(error) => return Err(Error::not_found(failure(&error))),
     }
     let samples = recording::decode(|| File::open(file).map_err(|error| Error::usage(failure(&error))))?;
-    Transcriber::new(source.clone(), Hub::from_env()).transcribe(&samples, hints, language, progress)
+    Transcriber::new(source.clone(), Hub::from_env()).transcribe(&samples, hints, &[], language, progress)
 }
 
 #[cfg(test)]

@@ -52,7 +52,7 @@ fn answer(transcriber: &mut Transcriber, request: &SpeechRequest, bytes: &[u8], 
         return Err(Error::usage(format!("the recording is over the limit of {} MiB", MAX_RECORDING_BYTES >> 20)));
     }
     let samples = recording::decode(|| Ok(Cursor::new(bytes)))?;
-    transcriber.transcribe(&samples, &request.hints, request.language.as_deref(), progress)
+    transcriber.transcribe(&samples, &request.hints, &request.phrases, request.language.as_deref(), progress)
 }
 
 fn send(output: &mut impl Write, reply: &SpeechReply) -> Result<()> {

@@ -3,6 +3,7 @@
 use segue_model::{Error, Heard, Result};
 
 use crate::hub::Hub;
+use crate::whisper::phrases::{self, Phrase};
 use crate::whisper::{Context, Reading, Token, WINDOW, Whisper};
 use crate::{Progress, RATE, Source, activity};
 
@@ -38,16 +39,18 @@ impl Transcriber {
         &mut self,
         samples: &[f32],
         hints: &[String],
+        phrases: &[String],
         language: Option<&str>,
         progress: Progress,
     ) -> Result<Heard> {
         let model = self.model(progress)?;
         let mut language = model.vocabulary.language(language)?;
         let prompt = model.vocabulary.prompt(hints);
+        let phrases = phrases::encode(&model.vocabulary, if samples.len() <= WINDOW { phrases } else { &[] });
         let mut readings = Vec::new();
         for window in activity::windows(samples, WINDOW) {
             // From inside the pool, handing work to another thread takes far less time.
-            let reading = rayon::scope(|_| read(model, window, &prompt, language));
+            let reading = rayon::scope(|_| read(model, window, &prompt, &phrases, language));
             if let Some(reading) = reading.map_err(|error| Error::internal(format!("cannot transcribe: {error}")))? {
                 language = reading.language;
                 readings.push(reading);
@@ -65,6 +68,7 @@ fn read(
     model: &Whisper,
     window: &[f32],
     prompt: &[Token],
+    phrases: &[Phrase],
     language: Option<Token>,
 ) -> candle_core::Result<Option<Reading>> {
     let Some(speaking_time) = activity::speaking_time(window) else { return Ok(None) };
@@ -73,14 +77,14 @@ fn read(
     let sound = model.listen(window, &context, brief)?;
     let convinces = |reading: Reading| reading.confidence >= CONVINCING && !reading.text.is_empty();
     if sound.no_speech >= SURELY_NOISE
-        || sound.no_speech >= MAYBE_NOISE && !convinces(model.read(&sound, &[], language))
+        || sound.no_speech >= MAYBE_NOISE && !convinces(model.read(&sound, &[], &[], language))
     {
         return Ok(None);
     }
-    let mut reading = model.read(&sound, prompt, language);
+    let mut reading = model.read(&sound, prompt, phrases, language);
     // A loop after a word or two costs nothing, but in a sentence it may have taken the place of the rest.
     if reading.looped && !brief && !(context.is_whole() && prompt.is_empty()) {
-        let second = model.read(&model.listen(window, &Context::whole(), brief)?, &[], language);
+        let second = model.read(&model.listen(window, &Context::whole(), brief)?, &[], &[], language);
         if !second.looped {
             reading = second;
         }

@@ -14,11 +14,16 @@ const TO_CONFIRM: Millis = 30_000;
 const MOST_FILES: usize = 3;
 
 impl Exchange<'_> {
-    /// The one that was last named comes first, and then those of the thread in hand.
+    /// The one that was last named comes first, then those of the thread in hand, and of those the latest.
     pub fn asks(&mut self) -> Result<Vec<OpenAsk>> {
         let only_asks = |row| if let InboxRow::Ask(open) = row { Some(*open) } else { None };
         let mut asks: Vec<_> = self.hub.inbox()?.into_iter().filter_map(only_asks).collect();
-        let (in_hand, named) = (self.hub.in_hand(), self.ear().named.clone());
+        let (in_hand, ear) = (self.hub.in_hand(), self.ear());
+        // One that has come since may have been announced, and then that is what the speaker means.
+        let (since, is_recent) = (ear.named_at, now() < ear.named_at + TO_CONFIRM);
+        ear.named.take_if(|_| !is_recent || asks.iter().any(|open| open.time > since));
+        let named = ear.named.clone();
+        asks.reverse();
         asks.sort_by_key(|open| {
             (named.as_ref() != Some(&open.ask.id), in_hand.as_ref() != Some(open.job.as_ref().unwrap_or(&open.thread)))
         });
@@ -28,6 +33,7 @@ impl Exchange<'_> {
     /// Says what it is for, and makes it the one that is meant.
     pub fn name(&mut self, open: &OpenAsk) -> Result<String> {
         (self.ear().named, self.ask) = (Some(open.ask.id.clone()), Some(open.ask.id.clone()));
+        self.ear().named_at = now();
         Ok(format!("In {}, {}", name_of(&self.hub.existing(&open.thread)?.project), wish(open)))
     }
 
@@ -47,6 +53,8 @@ impl Exchange<'_> {
                 let is_here = |cwd: &String| settings.cwd == *cwd || settings.root == *cwd;
                 segue_policy::is_routine(command) && ask.cwd.as_ref().is_none_or(is_here)
             }
+            // Only its patch tells an edit from a deletion or a move.
+            (Action::Write, _) if ask.patch.as_ref().is_none_or(|patch| patch.contains("+++ /dev/null")) => false,
             (Action::Read | Action::Write, None) if (1..=MOST_FILES).contains(&ask.paths.len()) => {
                 let (target, env) = (Target::Named(thread.clone()), self.caller.env.clone());
                 let under =

@@ -15,8 +15,8 @@ fn one(sentence: impl Into<String>) -> Result<Vec<String>> {
 }
 
 impl Exchange<'_> {
-    /// `is_over_speech` says that the device was still speaking when this was said.
-    pub async fn carry_out(&mut self, order: Order, is_over_speech: bool) -> Result<Vec<String>> {
+    /// `has_listened` says that this was begun after the last ask was named, and not over the device's speech.
+    pub async fn carry_out(&mut self, order: Order, has_listened: bool) -> Result<Vec<String>> {
         // Whatever else is said in between, a read-back no longer holds.
         let keeps_read_back = matches!(order.intent(), Intent::Ignored | Intent::Wake | Intent::Repeat);
         let until = &mut self.ear().confirmable_until;
@@ -29,10 +29,11 @@ impl Exchange<'_> {
             Order::Plain(Intent::Repeat) => Ok(self.repeat()),
             Order::Plain(Intent::Stop) => self.stop().await,
             Order::Plain(Intent::Undo) => self.undo().await,
-            Order::Plain(Intent::Confirm) if is_read_back && !is_over_speech => self.confirm().await,
+            Order::Plain(Intent::Confirm) if is_read_back && has_listened => self.confirm().await,
             Order::Plain(Intent::Approve | Intent::Confirm) => self.read_back().await,
             Order::Plain(Intent::Deny) => self.deny().await,
             Order::Plain(_) => Ok(vec![]),
+            Order::Mingled => Ok(self.put(vec!["My own voice was mixed into that. Once more?".into()], ATTENTIVE)),
             Order::Go(place) => self.go(place.map_err(|name| Error::not_found(format!("nothing is called {name}")))?),
             Order::Switch(agent) => {
                 let agent = agent.map_err(|name| Error::not_found(format!("no installed agent is called {name}")))?;

@@ -22,6 +22,8 @@ pub struct Names {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Order {
     Plain(Intent),
+    /// It begins with Segue's own words, which may be an echo or the user's.
+    Mingled,
     /// Nothing has that name.
     Go(Result<Place, String>),
     Switch(Result<String, String>),
@@ -42,6 +44,7 @@ impl Order {
     pub fn intent(&self) -> Intent {
         match self {
             Self::Plain(intent) => *intent,
+            Self::Mingled => Intent::Hush,
             Self::Go(_) => Intent::Go,
             Self::Switch(_) => Intent::Switch,
             Self::Task { .. } => Intent::Task,
@@ -66,7 +69,32 @@ const PHRASES: [(Intent, &str); 10] = [
 ];
 
 /// For the speech model, which hears better what it has just been shown.
-pub const KEYWORDS: &str = "What needs me? Status. Catch me up. Stop. Undo. Approve. Confirm. Deny. Repeat. Race";
+pub const KEYWORDS: [&str; 9] =
+    ["Status", "Undo", "Approve", "Deny", "Catch me up", "Go to thread", "Switch to", "Start a task", "Race"];
+const MOST_EXPECTED: usize = 12;
+
+pub fn capitalized(name: &str) -> String {
+    name.chars().take(1).flat_map(char::to_uppercase).chain(name.chars().skip(1)).collect()
+}
+
+/// What the speech model is to favour. The word that confirms is not among them: it must be heard as it is.
+pub fn expected(names: &Names, wake: Option<&str>) -> Vec<String> {
+    let whole = "What needs me.|Status.|Catch me up.|Stop.|Undo.|Approve.|Deny.|Repeat.|Go to thread|Go to project|Remember that";
+    let mut phrases: Vec<_> = whole.split('|').chain(["Start a task"]).map(String::from).collect();
+    let agents: Vec<_> = names.agents.iter().take(MOST_EXPECTED).map(|(name, _)| capitalized(name)).collect();
+    for agent in &agents {
+        phrases.extend([format!("Switch to {agent}."), format!("Start a task with {agent}")]);
+        phrases.extend(agents.iter().filter(|other| *other != agent).map(|other| format!("Race {agent} and {other}")));
+    }
+    let short = names.places.iter().filter(|(name, _)| name.split_whitespace().count() <= 2).take(4 * MOST_EXPECTED);
+    phrases.extend(short.map(|(name, place)| {
+        format!("Go to {} {name}.", if matches!(place, Place::Project(_)) { "project" } else { "thread" })
+    }));
+    let Some(wake) = wake.map(|wake| capitalized(wake.trim())).filter(|wake| !wake.is_empty()) else { return phrases };
+    let woken: Vec<_> =
+        phrases.iter().map(|phrase| format!("{wake}, {}", &phrase[..1].to_lowercase()) + &phrase[1..]).collect();
+    [phrases, woken].concat()
+}
 
 const BEFORE: [&str; 9] = ["ok", "okay", "please", "hey", "uh", "um", "so", "now", "segue"];
 const AFTER: [&str; 2] = ["please", "thanks"];
@@ -124,9 +152,14 @@ fn plain(heard: &[Word]) -> Option<Intent> {
     let phrases = PHRASES
         .iter()
         .flat_map(|(intent, phrases)| phrases.split('|').map(|phrase| (*intent, phrase.replace(' ', ""))));
-    // A near miss of a short word is another word, and nothing but the word itself confirms.
+    // A near miss of a short word is another word, and nothing but the words themselves answer, stop or undo.
     let is_close = |(intent, phrase, score): &(Intent, String, f64)| {
-        *score >= if *intent == Intent::Confirm || phrase.len() < 6 { 1.0 } else { CLOSE }
+        *score
+            >= if matches!(intent, Intent::Confirm | Intent::Deny | Intent::Stop | Intent::Undo) || phrase.len() < 6 {
+                1.0
+            } else {
+                CLOSE
+            }
     };
     let scored = phrases.map(|(intent, phrase)| (intent, phrase.clone(), likeness(&heard, &phrase)));
     scored.filter(is_close).max_by(|a, b| a.2.total_cmp(&b.2)).map(|(intent, ..)| intent)
@@ -162,7 +195,12 @@ fn go(heard: &[Word], names: &Names) -> Option<Order> {
 }
 
 fn task(heard: &[Word], names: &Names, rest: impl Fn(&[Word]) -> String) -> Option<Order> {
-    let mut words = after(heard, "start a task|start a new task|start task|new task|start a new thread|new thread")?;
+    // "New thread pool" and "new tasks" begin ordinary sentences.
+    let is_apart = |words: &&[Word]| {
+        words.first().is_none_or(|next| next.follows_pause || after(words, "to|with|on|in|for").is_some())
+    };
+    let tersely = || after(heard, "start task|new task|start a new thread|new thread").filter(is_apart);
+    let mut words = after(heard, "start a task|start a new task").or_else(tersely)?;
     let projects: Vec<_> =
         names.places.iter().filter(|(_, place)| matches!(place, Place::Project(_))).cloned().collect();
     let (mut agent, mut place) = (None, None);

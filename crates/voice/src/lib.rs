@@ -16,7 +16,7 @@ use grammar::{Names, Order, Place};
 use segue_hub::{Hub, Peer, now};
 use segue_jobs::Jobs;
 use segue_model::{
-    Caller, Command, Error, Intent, Millis, Request, Response, Result, ThreadInfo, ThreadQuery, Utterance,
+    Caller, Command, Error, Heard, Intent, Millis, Request, Response, Result, ThreadInfo, ThreadQuery, Utterance,
 };
 use serde::de::DeserializeOwned;
 
@@ -25,13 +25,14 @@ const MAX_TEXT_BYTES: usize = 16 << 10;
 const ATTENTIVE: Millis = 15_000;
 /// For this long, another device may still be speaking a sentence that it was given.
 const AUDIBLE: Millis = 30_000;
+const STALE: Millis = 20_000;
 const THREADS_NAMED: u32 = 50;
 const NAMES_HINTED: usize = 6;
 
 /// The commands of jobs and threads, with speech on top.
 pub struct Voice {
     jobs: Arc<Jobs>,
-    /// Held for the whole of an utterance, so that they are carried out in order.
+    /// Held while an utterance is carried out, but not while it is transcribed.
     talk: tokio::sync::Mutex<Talk>,
 }
 
@@ -48,8 +49,9 @@ struct Talk {
 
 #[derive(Default)]
 struct Ear {
-    /// The ask that was last named to it.
+    /// The ask that was last named to it, and when.
     named: Option<String>,
+    named_at: Millis,
     /// Until then, that ask has been read back and can be confirmed.
     confirmable_until: Millis,
     attentive_until: Millis,
@@ -65,7 +67,7 @@ struct Exchange<'a> {
     hub: &'a Arc<Hub>,
     peer: &'a Peer,
     id: &'a str,
-    caller: Caller,
+    caller: &'a Caller,
     device: Option<String>,
     talk: &'a mut Talk,
     /// The ask that the response is about.
@@ -85,15 +87,27 @@ impl Voice {
         if said.text.len() + said.wake.as_ref().map_or(0, String::len) > MAX_TEXT_BYTES {
             return Err(Error::usage(format!("an utterance has up to {} KiB of text", MAX_TEXT_BYTES >> 10)));
         }
-        let (talk, device) = (&mut *self.talk.lock().await, peer.device().map(|device| device.id.clone()));
-        let (jobs, hub, caller) = (&self.jobs, self.jobs.hub(), std::mem::take(&mut said.caller));
-        let mut exchange = Exchange { jobs, hub, peer, id: &request.id, caller, device, talk, ask: None };
+        let (came, caller) = (now(), std::mem::take(&mut said.caller));
+        let mut heard = Heard { text: said.text.trim().into(), ..Heard::default() };
+        if let Some(audio) = &said.audio {
+            let (hints, phrases) = self
+                .exchange(&mut *self.talk.lock().await, &request.id, peer, &caller)
+                .expected(said.wake.as_deref())?;
+            heard = self.jobs.hub().hear(Some(audio), hints, phrases, &caller.env).await?;
+        }
+        let talk = &mut *self.talk.lock().await;
+        let mut exchange = self.exchange(talk, &request.id, peer, &caller);
         let response = match exchange.ear().last.clone().filter(|(id, _)| *id == request.id) {
             Some((_, response)) => response,
-            None => Box::pin(exchange.respond(*said)).await?,
+            None => Box::pin(exchange.respond(*said, heard, came)).await?,
         };
         exchange.ear().last = Some((request.id.clone(), response.clone()));
         Ok(serde_json::to_string(&response)?)
+    }
+
+    fn exchange<'a>(&'a self, talk: &'a mut Talk, id: &'a str, peer: &'a Peer, caller: &'a Caller) -> Exchange<'a> {
+        let (jobs, device) = (&self.jobs, peer.device().map(|device| device.id.clone()));
+        Exchange { jobs, hub: jobs.hub(), peer, id, caller, device, talk, ask: None }
     }
 }
 
@@ -106,17 +120,27 @@ fn title_of(thread: &ThreadInfo) -> &str {
 }
 
 impl Exchange<'_> {
-    async fn respond(&mut self, said: Utterance) -> Result<Response> {
+    /// The hints and the phrases for the speech model.
+    fn expected(&self, wake: Option<&str>) -> Result<(Vec<String>, Vec<String>)> {
         let names = self.names()?;
-        let heard = match &said.audio {
-            Some(audio) => {
-                self.hub.hear(Some(audio), self.hints(&names, said.wake.as_deref()), &self.caller.env).await?.text
+        Ok((self.hints(&names, wake), grammar::expected(&names, wake)))
+    }
+
+    async fn respond(
+        &mut self,
+        said: Utterance,
+        Heard { text: heard, seconds, .. }: Heard,
+        came: Millis,
+    ) -> Result<Response> {
+        let order = self.understand(&heard, &said, &self.names()?);
+        let began = came.saturating_sub((seconds * 1000.0) as Millis);
+        let (intent, has_listened) = (order.intent(), said.over.is_empty() && began >= self.ear().named_at);
+        let done = match intent {
+            Intent::Stop | Intent::Undo | Intent::Confirm | Intent::Deny if now() > came + STALE => {
+                Err(Error::usage("it took too long to hear that, and things may have changed"))
             }
-            None => said.text.trim().to_owned(),
+            _ => self.carry_out(order, has_listened).await,
         };
-        let order = self.understand(&heard, &said, &names);
-        let intent = order.intent();
-        let done = self.carry_out(order, !said.over.is_empty()).await;
         if !matches!(intent, Intent::Ignored | Intent::Wake | Intent::Repeat | Intent::Hush) {
             self.ear().answered = now();
         }
@@ -145,6 +169,7 @@ impl Exchange<'_> {
             .map(|phrase| grammar::after_wake(text, phrase));
         let is_attentive = now() < std::mem::take(&mut self.ear().attentive_until);
         match woken {
+            _ if text.len() < heard.len() && (woken != Some(None) || is_attentive) => Order::Mingled,
             Some(Some("")) => Order::Plain(Intent::Wake),
             Some(Some(text)) => grammar::parse(text, names),
             Some(None) if !is_attentive => Order::Plain(Intent::Ignored),
@@ -205,8 +230,8 @@ impl Exchange<'_> {
         let places = [of_kind(true), of_kind(false)].concat();
         let thread = self.thread();
         let root = thread.as_ref().map_or_else(|| self.project(), |thread| thread.settings.root.clone());
-        (wake.into_iter().chain([grammar::KEYWORDS]).map(String::from))
-            .chain(names.agents.iter().map(|(name, _)| name.clone()))
+        (wake.into_iter().chain(grammar::KEYWORDS).map(String::from))
+            .chain(names.agents.iter().map(|(name, _)| grammar::capitalized(name)))
             .chain(places)
             .chain(self.hub.file_names(thread.as_ref(), &root))
             .collect()

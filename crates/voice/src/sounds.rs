@@ -5,13 +5,15 @@
 pub struct Word {
     pub text: String,
     pub start: usize,
+    pub follows_pause: bool,
 }
 
 pub fn words(text: &str) -> Vec<Word> {
     let parts = text.split_inclusive(|c: char| !c.is_alphanumeric() && !"'’".contains(c));
     let word = |at: &mut usize, part: &str| {
+        let follows_pause = text[..*at].strip_suffix(' ').is_some_and(|before| before.ends_with([',', '.', ':', ';']));
         let text = part.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect();
-        Some(Word { text, start: std::mem::replace(at, *at + part.len()) })
+        Some(Word { text, follows_pause, start: std::mem::replace(at, *at + part.len()) })
     };
     parts.scan(0, word).filter(|word| !word.text.is_empty()).collect()
 }

@@ -69,11 +69,16 @@ fn only_a_confirmed_read_back_of_something_routine_approves() {
     let (site, token, other, viewer) =
         (room.serve(&[]), room.token(&["buds"]), room.token(&["tv"]), room.token(&["v", "--view"]));
     let buds = site.device(&token);
+    let edit = |path: std::path::PathBuf| {
+        let change = json!([{"type": "diff", "path": path, "oldText": "a", "newText": "b"}]);
+        ask(json!({"kind": "edit", "title": "Edit", "locations": [{"path": path}], "content": change}))
+    };
     let asks = [
         ask_to_run("cargo test"),
-        ask_to("edit", room.project.join("a")),
+        edit(room.project.join("a")),
         ask_to_run("git push"),
-        ask_to("edit", "/etc/hosts"),
+        edit("/etc/hosts".into()),
+        ask_to("delete", room.project.join("a")),
     ];
     let thread = room.detach(&[], json!(asks.map(|ask| [ask, json!("report")]).concat()));
     let first = room.next_ask();
@@ -99,16 +104,16 @@ fn only_a_confirmed_read_back_of_something_routine_approves() {
         crate::room::wait_for("the next ask", || room.asks().pop().filter(|ask| ask["id"] != last["id"]))
     };
     let mut last = next(&first);
-    assert_has(&buds.hears("Approve."), "wants to change a. Say confirm");
+    assert_has(&buds.hears("Approve."), "wants to change project/a. Say confirm");
     buds.hears("Confirm.");
-    for _ in 0..2 {
+    for _ in 0..3 {
         last = next(&last);
         assert_has(&buds.hears("Approve."), "needs a tap");
         assert_eq!(buds.utter(json!({"text": "Confirm."}))["ask"], last["id"]);
         assert_eq!(buds.hears("Deny."), "deny: mock was told no.");
     }
     room.segue(&["wait"]);
-    assert_eq!(room.log(&thread).reports(), ["o0", "o0", "o1", "o1"].map(chose));
+    assert_eq!(room.log(&thread).reports(), ["o0", "o0", "o1", "o1", "o1"].map(chose));
     assert_eq!(room.log(&thread).of("ask_closed")[0]["by"], "the device buds");
 }
 

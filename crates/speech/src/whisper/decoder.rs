@@ -99,6 +99,13 @@ impl Decoder {
     }
 }
 
+impl Past {
+    pub fn rewind(&mut self, len: usize) {
+        self.len = len;
+        self.memories.iter_mut().for_each(|memory| memory.len = len);
+    }
+}
+
 impl Block {
     fn load(weights: &Weights, name: &str, width: usize) -> Result<Self, String> {
         let square = [width, width];

@@ -11,6 +11,7 @@ mod encoder;
 mod kernels;
 mod layers;
 mod mel;
+pub mod phrases;
 mod search;
 mod vocabulary;
 mod weights;

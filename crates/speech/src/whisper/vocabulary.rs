@@ -135,7 +135,7 @@ impl Vocabulary {
     }
 
     /// Byte-pair encoding of each run of letters, digits or signs, with the space before it.
-    fn encode(&self, text: &str) -> Vec<Token> {
+    pub fn encode(&self, text: &str) -> Vec<Token> {
         let kind = |byte: &u8| (byte.is_ascii_alphabetic() || !byte.is_ascii(), byte.is_ascii_digit());
         let words = text.as_bytes().chunk_by(|a, b| *b != b' ' && (*a == b' ' || kind(a) == kind(b)));
         words.flat_map(|word| self.encode_word(word)).collect()
