@@ -594,9 +594,8 @@ mod tests {
     #[test]
     fn the_help_has_every_command() {
         let command = Cli::command();
-        for name in
-            command.get_subcommands().map(clap::Command::get_name).filter(|name| *name != segue_scripted::SUBCOMMAND)
-        {
+        let is_for_programs = |name: &&str| [segue_scripted::SUBCOMMAND, segue_model::SPEECH_SUBCOMMAND].contains(name);
+        for name in command.get_subcommands().map(clap::Command::get_name).filter(|name| !is_for_programs(name)) {
             assert!(HELP.contains(&format!("\n  {name} ")), "{name}");
         }
         command.debug_assert();

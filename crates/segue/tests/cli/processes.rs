@@ -138,12 +138,15 @@ fn idle_agents_are_bounded_in_number_and_in_time_and_wake_on_demand() {
 fn memory_does_not_grow_with_a_million_updates() {
     let room = Room::new();
     let line = format!("{}\n", "x".repeat(99));
+    room.run(&[], json!([say(&line)])).exits(0);
+    let daemon = room.daemon_pid().unwrap();
+    let memory =
+        || wait_for("the daemon", || room.processes().into_iter().find(|process| process.pid == daemon)).memory;
+    let at_first = memory();
     room.detach(&[], json!([{"repeat": [1_000_000, [say(&line)]]}]));
     room.ok(&["wait"]);
     assert_eq!(room.ok(&["show", "--format", "quiet"]).len(), 100_000_000);
-    let daemon = room.daemon_pid().unwrap();
-    let memory = wait_for("the daemon", || room.processes().into_iter().find(|process| process.pid == daemon)).memory;
-    assert!(memory < 60 << 20, "{memory}");
+    assert!(memory() < at_first + (20 << 20), "from {at_first} to {}", memory());
 }
 
 #[test]
