@@ -65,12 +65,23 @@ pub fn leading<'a, T>(words: &[Word], names: &'a [(String, T)]) -> Option<(&'a T
     best.map(|(_, meaning, taken)| (meaning, taken))
 }
 
+/// An echo is faint, so its words come out wrong though most of its letters are right.
+fn is_garbled(heard: &[Word], spoken: &[Word]) -> bool {
+    const ALIKE: f64 = 0.65;
+    let (count, heard) = (heard.len(), letters(heard));
+    let mut stretches = (count.max(2) - 1..=count + 1).flat_map(|count| spoken.windows(count));
+    (10..=100).contains(&heard.len()) && stretches.any(|stretch| likeness(&heard, &letters(stretch)) >= ALIKE)
+}
+
 /// What is left of an utterance once the device's own words are taken from its start. Nothing, if it is mostly those.
 pub fn without_echo<'a>(text: &'a str, spoken: &[String]) -> Option<&'a str> {
     const RUN: usize = 3;
     const MOSTLY: f64 = 0.6;
     const LOOKED_AT: usize = 400;
     let (heard, spoken) = (words(text), words(segue_model::tail(&spoken.join(" "), 8 * LOOKED_AT)));
+    if is_garbled(&heard, &spoken) {
+        return None;
+    }
     let same = |a: &Word, b: &Word| a.text == b.text || (a.text.len() > 3 && likeness(&a.text, &b.text) >= 0.75);
     let run = |from: usize| heard.iter().zip(&spoken[from..]).take_while(|(a, b)| same(a, b)).count();
     let echoed = (0..spoken.len()).map(run).max().filter(|run| *run >= RUN).unwrap_or(0);

@@ -94,6 +94,7 @@ fn its_own_voice_is_not_the_users() {
     for echo in ["I fix two bucks in the", "Confirm.", "the cart. Say confirm", "go ahead"] {
         assert_eq!(without_echo(echo, &spoken), None, "{echo}");
     }
+    assert_eq!(without_echo("It sums up rises.", &["It sums the prices.".into()]), None);
     assert_eq!(without_echo("Stop.", &spoken), Some("Stop."));
     assert_eq!(without_echo("I fixed two bugs, now add a test.", &spoken), Some("now add a test."));
     assert_eq!(without_echo("\"Quoted\" words.", &[]), Some("\"Quoted\" words."));
