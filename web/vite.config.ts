@@ -7,7 +7,7 @@ export default defineConfig({
     modulePreload: false,
     license: { fileName: "licenses.txt" },
     rolldownOptions: {
-      input: { app: "index.html", sw: "worker/sw.ts" },
+      input: { app: "index.html", sw: "worker/sw.ts", capture: "worker/capture.ts" },
       output: { entryFileNames: "[name].js", chunkFileNames: "[name].js", assetFileNames: "[name][extname]" },
     },
   },

@@ -2,7 +2,7 @@ import { expect } from "@playwright/test";
 import type { Schemas } from "../src/api/types";
 import { pushService, verifiedClaims } from "./support/push";
 import { askToRun } from "./support/steps";
-import { askCard, button, enter, test } from "./support/test";
+import { askCard, button, enter, hide, test } from "./support/test";
 
 test("an ask is pushed, signed and encrypted, and its notification leads to it", async ({ page, context, room }) => {
   const service = await pushService(room);
@@ -19,6 +19,11 @@ test("an ask is pushed, signed and encrypted, and its notification leads to it",
     await enter(page, room, "settings/devices");
     await button(page, "Turn on").click();
     await expect(button(page, "Turn off")).toBeVisible();
+    // A push goes only to a device with no tab in view, and first only to the nearest.
+    await button(page, "Pin").click();
+    await expect(button(page, "Unpin")).toBeVisible();
+    await hide(page);
+    await expect.poll(() => room.segue("devices")).not.toContain("show");
 
     const [{ text, authorization }, thread] = await Promise.all([service.next(), room.start("ada", "deploy")]);
     const message = JSON.parse(text) as Schemas["PushMessage"];

@@ -1,35 +1,7 @@
-import { AxeBuilder } from "@axe-core/playwright";
-import { expect, type Page } from "@playwright/test";
+import { expect } from "@playwright/test";
+import { inspect } from "./support/inspect";
 import { stage } from "./support/scene";
 import { button, confirm, test, visit } from "./support/test";
-
-/** Checks what is on screen in both themes, and leaves a picture of each in the test's results. */
-async function inspect(page: Page, name: string, text: string) {
-  await expect(page.getByText(text).filter({ visible: true }).first()).toBeVisible();
-  await expect(page.getByLabel("Loading")).toHaveCount(0);
-  await expect(page.locator(".answers :disabled")).toHaveCount(0);
-  for (const colorScheme of ["light", "dark"] as const) {
-    await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
-    await expect(page.locator("html")).toHaveAttribute("data-theme", colorScheme);
-    await page.screenshot({ path: test.info().outputPath(`${name}-${colorScheme}.png`) });
-    // A theme changes only colours. Legacy mode spares a second tab, which only frames need.
-    const axe = new AxeBuilder({ page }).setLegacyMode();
-    const { violations } = await (
-      colorScheme === "dark" ? axe.withRules(["color-contrast", "link-in-text-block"]) : axe
-    ).analyze();
-    const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
-    expect
-      .soft(
-        serious.map(({ id, nodes }) => `${id}: ${nodes[0]?.html}`),
-        `${name}, ${colorScheme}`,
-      )
-      .toEqual([]);
-  }
-  const spilling = await page
-    .locator("html, .scroll")
-    .evaluateAll((all) => all.filter((one) => one.scrollWidth > one.clientWidth).length);
-  expect.soft(spilling, `${name} fits its width`).toBe(0);
-}
 
 test("every screen is accessible, and fits, in both themes @phone", async ({ page, room }) => {
   test.slow();
@@ -40,7 +12,14 @@ test("every screen is accessible, and fits, in both themes @phone", async ({ pag
   await expect(page.getByText("No threads yet")).toBeVisible();
   await visit(page, room, "new");
   await inspect(page, "welcome", "Welcome to Segue");
+  await visit(page, room, "screen");
+  await inspect(page, "screen", "shows here");
+  await visit(page, room, "new");
+  // A phone would be sent each image and diff as a card.
+  for (const kind of ["image", "diff"]) await room.segue("config", "set", `routes.${kind}`, "[]");
 
+  // Asks are held, so that no card comes over a page.
+  await room.segue("config", "set", "focus.project", room.dir);
   const made = await stage(room);
   await page.reload();
   const screens = [
@@ -64,6 +43,8 @@ test("every screen is accessible, and fits, in both themes @phone", async ({ pag
     ["memory", "settings/memory", "whole cents"],
     ["rules", "settings/rules", "No rules yet"],
     ["servers", "settings/servers", "No servers yet"],
+    ["voice", "voice", "Catch me up"],
+    ["focus", "settings/focus", "Quiet hours"],
     ["devices", "settings/devices", "Revoke"],
   ] as const;
   for (const [name, place, text] of screens) {

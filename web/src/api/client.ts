@@ -62,14 +62,22 @@ export async function post<Reply>(path: string, body: unknown) {
   return (await response.json().catch(unreachable)) as Reply;
 }
 
+/** For a command that would be out of date if it were sent again later. */
+export function commandOnce<Type extends CommandType>(
+  type: Type,
+  fields: Fields<Type>,
+  id: string = crypto.randomUUID(),
+) {
+  return post<Schemas["Replies"][Type]>("/api/commands", { ...fields, type, id });
+}
+
 /** Its id makes a command safe to send again when the answer is lost. */
 export async function command<Type extends CommandType>(
   type: Type,
   fields: Fields<Type>,
   id: string = crypto.randomUUID(),
 ) {
-  const body = { ...fields, type, id };
-  const send = () => post<Schemas["Replies"][Type]>("/api/commands", body);
+  const send = () => commandOnce(type, fields, id);
   for (const delay of RESEND_DELAYS_MS) {
     try {
       return await send();

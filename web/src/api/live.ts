@@ -23,7 +23,7 @@ async function* frames(body: ReadableStream<BufferSource>) {
 }
 
 /** Keeps a live view open through drops and silences, until the function that it returns is called. */
-export function follow(thread: string | undefined, listener: Listener) {
+export function follow(view: { thread?: string; seat: string }, listener: Listener) {
   let connection: AbortController | undefined;
   let timer: number | undefined;
   let heard = 0;
@@ -39,7 +39,7 @@ export function follow(thread: string | undefined, listener: Listener) {
     const { signal } = (connection = new AbortController());
     reconnectIn(SILENCE_MS);
     try {
-      const { body } = await request(address("/api/live", { thread }), { signal });
+      const { body } = await request(address("/api/live", view), { signal });
       if (signal.aborted) return;
       listener.opened();
       for await (const batch of body ? frames(body) : []) {

@@ -97,6 +97,53 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/attention": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Who is present, the focus, and what went where */
+        get: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path?: never;
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description Who is present, the focus, and what went where */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": components["schemas"]["Attention"];
+                    };
+                };
+                /** @description What went wrong */
+                default: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            error: components["schemas"]["Error"];
+                        };
+                    };
+                };
+            };
+        };
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/commands": {
         parameters: {
             query?: never;
@@ -491,6 +538,53 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/hearing": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** How far the speech model is */
+        get: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path?: never;
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description How far the speech model is */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": components["schemas"]["Hearing"];
+                    };
+                };
+                /** @description What went wrong */
+                default: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            error: components["schemas"]["Error"];
+                        };
+                    };
+                };
+            };
+        };
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/inbox": {
         parameters: {
             query?: never;
@@ -801,6 +895,7 @@ export interface paths {
             parameters: {
                 query?: {
                     thread?: string;
+                    seat?: string;
                 };
                 header?: never;
                 path?: never;
@@ -1391,6 +1486,22 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        Abilities: {
+            /** @default false */
+            notify: boolean;
+            /** @default false */
+            show: boolean;
+            /** @default false */
+            speak: boolean;
+        };
+        AbilitiesInput: {
+            /** @default false */
+            notify?: boolean;
+            /** @default false */
+            show?: boolean;
+            /** @default false */
+            speak?: boolean;
+        };
         /** @description What a device needs to know of the listener that it has reached. */
         About: {
             /** @description Where a command works that names no directory, and the user's home. */
@@ -1613,6 +1724,20 @@ export interface components {
             /** @description Where the API has its bytes. A link has none. */
             path: string | null;
         };
+        Attention: {
+            focus: components["schemas"]["Focus"];
+            /** Format: uint */
+            held: number;
+            /** @description The rule that holds things back now, in words, and how many it has held. */
+            holding: string | null;
+            /** @description The nearest comes first. */
+            present: components["schemas"]["Presence"][];
+            /** @description The latest come first. */
+            routed: components["schemas"]["Routed"][];
+            routes: components["schemas"]["Routes"];
+            /** @description The thread in hand, whose prose, images and diffs are routed, and to which speech goes. */
+            thread: string | null;
+        };
         Availability: ("installed" | "missing") | "needs_adapter";
         BatchInput: {
             /**
@@ -1804,6 +1929,7 @@ export interface components {
             /** @description The person's words, or the rule that decided. */
             said: string;
         };
+        ContentKind: ("prose" | "image" | "diff" | "ask" | "digest") | "news" | "failure";
         /** @description The only time that a token is shown. */
         Credential: {
             device: components["schemas"]["Device"];
@@ -1854,6 +1980,22 @@ export interface components {
             timeoutMs: number;
             /** @constant */
             type: "wait";
+        };
+        /** @description Something for one seat. */
+        Delivery: {
+            /** @description What its card says, and where in the app that leads. */
+            card: components["schemas"]["PushMessage"];
+            /** @description What the seat is to do with it. */
+            how: components["schemas"]["Abilities"];
+            /** @description For an ask or news, that of its row in the inbox. One that comes again takes the place of the first. */
+            id: string;
+            image: components["schemas"]["Attachment"] | null;
+            kind: components["schemas"]["ContentKind"];
+            /** @description A unified diff. */
+            patch: string | null;
+            /** @description Plain words, for speech synthesis. */
+            speech: string;
+            thread: string | null;
         };
         DepartingInput: {
             /** @constant */
@@ -2088,6 +2230,56 @@ export interface components {
                 [key: string]: string;
             };
         };
+        /** @description When the user is not to be disturbed. */
+        Focus: {
+            /**
+             * @description The device that counts as the nearest whenever it can be reached.
+             * @default null
+             */
+            pin: string | null;
+            /**
+             * @description All other projects are held.
+             * @default null
+             */
+            project: string | null;
+            /**
+             * @description Each day's, such as `22:00-07:00`.
+             * @default null
+             */
+            quiet: string | null;
+            /**
+             * @description What is never held.
+             * @default []
+             */
+            through: components["schemas"]["Urgency"][];
+            /** @default null */
+            until: string | null;
+            /**
+             * @description The time zone of those hours, in place of the machine's.
+             * @default null
+             */
+            zone: string | null;
+        };
+        /** @description What is left out stays. The empty string, or zero, takes a rule away. */
+        FocusChangeInput: {
+            /**
+             * Format: uint64
+             * @default null
+             */
+            forMs?: number | null;
+            /** @default null */
+            pin?: string | null;
+            /** @default null */
+            project?: string | null;
+            /** @default null */
+            quiet?: string | null;
+            /** @default null */
+            through?: components["schemas"]["UrgencyInput"][] | null;
+            /** @default null */
+            zone?: string | null;
+        };
+        Form: ("desk" | "phone" | "terminal") | "screen";
+        FormInput: ("desk" | "phone" | "terminal") | "screen";
         /** @description One line of a live view. */
         Frame: (components["schemas"]["ItemPage"] & {
             /** @constant */
@@ -2104,6 +2296,10 @@ export interface components {
         } | {
             /** @constant */
             type: "changed";
+        } | {
+            delivery: components["schemas"]["Delivery"];
+            /** @constant */
+            type: "delivery";
         } | {
             /** @constant */
             type: "heartbeat";
@@ -2139,6 +2335,21 @@ export interface components {
             snapshots: string[];
             /** @description The files as they are, and as they were around each turn. */
             tree: string;
+        };
+        /** @description How far the speech model is. */
+        Hearing: {
+            /** @constant */
+            state: "off";
+        } | {
+            /** Format: uint64 */
+            done: number;
+            /** @constant */
+            state: "downloading";
+            /** Format: uint64 */
+            total: number | null;
+        } | {
+            /** @constant */
+            state: "on";
         };
         /** @description A thread's latest passage that has the words. */
         Hit: {
@@ -2198,6 +2409,7 @@ export interface components {
             /** @constant */
             kind: "proposal";
         });
+        Intent: ("needs" | "status" | "catch_up" | "go" | "switch" | "task" | "race" | "stop" | "undo" | "approve" | "confirm" | "deny" | "remember" | "repeat" | "prompt") | "ignored" | "wake" | "hush";
         /** @description An offer as a phone takes it. */
         Invitation: {
             code: string;
@@ -2834,6 +3046,18 @@ export interface components {
             /** @constant */
             type: "add";
         };
+        /** @description One place at which the user can be reached. */
+        Presence: {
+            can: components["schemas"]["Abilities"];
+            /** @description The id of its device. A terminal has none. */
+            device: string | null;
+            form: components["schemas"]["Form"];
+            lookingAt: string | null;
+            name: string;
+            onlyViews: boolean;
+            seat: string;
+            used: string | null;
+        };
         /** @description The changes in a thread's worktree, less the files that a check left there. */
         Product: {
             /** @description The trees before and after the check ran on the base. */
@@ -3053,10 +3277,12 @@ export interface components {
             exit_daemon: null;
             export: components["schemas"]["Exported"];
             file_served: null;
+            focus: null;
             fork: components["schemas"]["ThreadInfo"];
             import: components["schemas"]["Imported"];
             job_results: null;
             list_servers: components["schemas"]["ServerRow"][];
+            listen: null;
             login: components["schemas"]["Login"];
             memory: components["schemas"]["Memories"];
             offer_pairing: components["schemas"]["Offer"];
@@ -3075,7 +3301,9 @@ export interface components {
             remove_agent: null;
             remove_device: null;
             rename: null;
+            report: null;
             resume_job: components["schemas"]["Accepted"];
+            say: components["schemas"]["Response"];
             seen: null;
             servers: components["schemas"]["Servers"];
             sessions: components["schemas"]["OwnSessions"];
@@ -3088,6 +3316,35 @@ export interface components {
             wake: null;
             warm: components["schemas"]["Warmed"];
             wire: string;
+        };
+        /** @description What a browser's tab or a terminal says of itself: when any of it changes, and every 15 s besides. */
+        ReportInput: {
+            /**
+             * @default {
+             *       "notify": false,
+             *       "show": false,
+             *       "speak": false
+             *     }
+             */
+            can?: components["schemas"]["AbilitiesInput"];
+            /** @default desk */
+            form?: components["schemas"]["FormInput"];
+            /**
+             * Format: uint64
+             * @description How long ago a person last used it, if one has.
+             * @default null
+             */
+            idleMs?: number | null;
+            /**
+             * @description The thread or job that is in view.
+             * @default null
+             */
+            lookingAt?: string | null;
+            /**
+             * @description An id of its own choosing, which it also gives to `/api/live`.
+             * @default
+             */
+            seat?: string;
         };
         /** @description A command with the id that makes it safe to repeat. */
         RequestInput: {
@@ -3408,13 +3665,45 @@ export interface components {
             subscription?: components["schemas"]["SubscriptionInput"] | null;
             /** @constant */
             type: "subscribe";
-        } | {
+        } | (components["schemas"]["ReportInput"] & {
+            /** @constant */
+            type: "report";
+        }) | (components["schemas"]["FocusChangeInput"] & {
+            /** @constant */
+            type: "focus";
+        }) | {
+            /**
+             * @default {
+             *       "cwd": "",
+             *       "env": {}
+             *     }
+             */
+            caller?: components["schemas"]["CallerInput"];
+            /** @constant */
+            type: "listen";
+        } | (components["schemas"]["UtteranceInput"] & {
+            /** @constant */
+            type: "say";
+        }) | {
             /** @constant */
             type: "stop_daemon";
         } | {
             /** @constant */
             type: "exit_daemon";
         });
+        Response: {
+            /** @description The ask that it is about, whose card the device shows. */
+            ask: string | null;
+            /** @description Why it was not done. `say` has that too. */
+            error: components["schemas"]["Error"] | null;
+            heard: string;
+            intent: components["schemas"]["Intent"];
+            project: string | null;
+            /** @description The sentences to speak. */
+            say: string[];
+            /** @description The thread in hand, and the project in which a new one would start. */
+            thread: string | null;
+        };
         Result_of_AnyValue_or_string: {
             Ok: unknown;
         } | {
@@ -3429,6 +3718,46 @@ export interface components {
             effect: components["schemas"]["Effect"];
             rule: string;
             thread: string;
+        };
+        /** @description Where something went, and why. */
+        Routed: {
+            kind: components["schemas"]["ContentKind"];
+            thread: string | null;
+            time: string;
+            /** @description The names of the devices. */
+            to: string[];
+            what: string;
+            why: string;
+        };
+        /** @description For each kind of content, the devices to try in turn: by name, or as `earpiece`, `screen`, `phone`, `desk` or `nearest`. */
+        Routes: {
+            /**
+             * @description Where its card goes, besides the nearest device.
+             * @default [
+             *       "phone"
+             *     ]
+             */
+            ask: string[];
+            /**
+             * @default [
+             *       "phone",
+             *       "screen"
+             *     ]
+             */
+            diff: string[];
+            /**
+             * @default [
+             *       "screen",
+             *       "phone"
+             *     ]
+             */
+            image: string[];
+            /**
+             * @default [
+             *       "earpiece"
+             *     ]
+             */
+            prose: string[];
         };
         /** @description Each list may be written as one string, and matches if any of it does. */
         Rule: {
@@ -4095,6 +4424,10 @@ export interface components {
             data: string;
             name: string;
         };
+        /** @enum {string} */
+        Urgency: "asks" | "failures";
+        /** @enum {string} */
+        UrgencyInput: "asks" | "failures";
         /** @description The tokens of one turn. */
         Usage: {
             /** Format: uint64 */
@@ -4129,6 +4462,32 @@ export interface components {
             totalTokens: number | null;
             /** Format: uint64 */
             turns: number;
+        };
+        UtteranceInput: {
+            /**
+             * @description A recording in base64, or else the words.
+             * @default null
+             */
+            audio?: string | null;
+            /**
+             * @default {
+             *       "cwd": "",
+             *       "env": {}
+             *     }
+             */
+            caller?: components["schemas"]["CallerInput"];
+            /**
+             * @description The sentences that the device was speaking while it recorded, which the microphone may have picked up.
+             * @default []
+             */
+            over?: string[];
+            /** @default  */
+            text?: string;
+            /**
+             * @description Unless it begins with this phrase or answers a question of Segue's, it is ignored.
+             * @default null
+             */
+            wake?: string | null;
         };
         Warmed: {
             /** @description The names of the agent's own slash commands, once it has told them. */

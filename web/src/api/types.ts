@@ -3,6 +3,7 @@ import type { components, paths } from "./schema";
 export type Schemas = components["schemas"];
 export type Agent = Schemas["AgentRow"];
 export type Ask = Schemas["Ask"];
+export type Delivery = Schemas["Delivery"];
 export type InboxRow = Schemas["InboxRow"];
 export type Item = Schemas["Item"];
 export type ItemOf<Kind> = Extract<Item, { kind: Kind }>;

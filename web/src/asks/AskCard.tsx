@@ -1,4 +1,5 @@
 import { Hand } from "lucide-preact";
+import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { command } from "../api/client";
 import type { Ask, Schemas } from "../api/types";
@@ -76,17 +77,23 @@ function answersTo(ask: Ask) {
   ];
 }
 
-function Answers({ ask }: { ask: Ask }) {
+interface Props {
+  ask: Ask;
+  /** Off for a card that comes unbidden, which must not take keys that are meant for the page under it. */
+  hasKeys?: boolean;
+}
+
+function Answers({ ask, hasKeys = true }: Props) {
   const answers = answersTo(ask);
   const isReadable = useIsReadable(ask.id);
-  useActions(isReadable ? answers : []);
+  useActions(isReadable && hasKeys ? answers : []);
   return (
     <div class="cluster answers">
       {answers.map(({ title, key, run }) => (
         <Button
           key={title}
           look={key === "y" ? "primary" : undefined}
-          shortcut={key}
+          shortcut={hasKeys ? key : undefined}
           disabled={!isReadable}
           onClick={run}
         >
@@ -97,7 +104,7 @@ function Answers({ ask }: { ask: Ask }) {
   );
 }
 
-export function AskBody({ ask }: { ask: Ask }) {
+export function AskBody({ ask, hasKeys }: Props) {
   const details = useRef<HTMLDivElement>(null);
   const [hasMore, setHasMore] = useState(false);
   const measure = (box = details.current) =>
@@ -116,8 +123,30 @@ export function AskBody({ ask }: { ask: Ask }) {
       </div>
       {hasMore && <p class="warn small">There is more. Scroll to read all of it.</p>}
       {leftOut && <p class="warn small">The diff is too long: its last {leftOut} bytes are not shown.</p>}
-      {canControl.value ? <Answers ask={ask} /> : <p class="dim small">Answer this on a device that has control.</p>}
+      {canControl.value ? (
+        <Answers ask={ask} hasKeys={hasKeys} />
+      ) : (
+        <p class="dim small">Answer this on a device that has control.</p>
+      )}
     </>
+  );
+}
+
+export function AskCard({ ask, hasKeys, children }: Props & { ask: Schemas["OpenAsk"]; children?: ComponentChildren }) {
+  return (
+    <section class="ask" aria-label="Waiting for you">
+      <div class="ask-title">
+        <Hand class="warn" />
+        <div class="grow">
+          <h2>{visible(ask.title)}</h2>
+          <p class="dim small">
+            <Sentence text={dotted(ask.agent, ask.why)} />
+          </p>
+        </div>
+        {children}
+      </div>
+      <AskBody ask={ask} hasKeys={hasKeys} />
+    </section>
   );
 }
 
@@ -127,18 +156,8 @@ export function WaitingAsk({ thread }: { thread: string }) {
   if (!ask) return null;
   const more = others.length + ask.more;
   return (
-    <section class="ask" key={ask.id} aria-label="Waiting for you">
-      <div class="ask-title">
-        <Hand class="warn" />
-        <div class="grow">
-          <h2>{visible(ask.title)}</h2>
-          <p class="dim small">
-            <Sentence text={dotted(ask.agent, ask.why)} />
-          </p>
-        </div>
-        {more > 0 && <span class="chip">{more} more</span>}
-      </div>
-      <AskBody ask={ask} />
-    </section>
+    <AskCard key={ask.id} ask={ask}>
+      {more > 0 && <span class="chip">{more} more</span>}
+    </AskCard>
   );
 }

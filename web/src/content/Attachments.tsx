@@ -10,8 +10,10 @@ import { dataUrl, save } from "./files";
 const fetchBlob = async (path: string) => (await request(path)).blob();
 
 /** A `data:` URL has no origin, so an SVG can do nothing even when it is opened in a tab. */
+export const useSource = (path: string) => useQuery(() => fetchBlob(path).then(dataUrl), [path]);
+
 function Preview({ name, path, isImage }: { name: string; path: string; isImage: boolean }) {
-  const source = useQuery(() => fetchBlob(path).then(dataUrl), [path]).data.value;
+  const source = useSource(path).data.value;
   if (!source) return null;
   if (!isImage) return <audio controls src={source} aria-label={name} />;
   return (

@@ -3,13 +3,18 @@ import { command, get } from "../api/client";
 import type { Schemas } from "../api/types";
 import { disablePush, enablePush, supportsPush } from "../state/push";
 import { useLive } from "../state/query";
-import { theme, THEMES } from "../state/screen";
+import { theme } from "../state/screen";
+import { chosenForm, ownForm } from "../state/seat";
 import { about, canControl, loadAbout } from "../state/session";
 import { Button } from "../ui/Button";
 import { openForm } from "../ui/Dialog";
-import { capital, dotted } from "../ui/format";
+import { dotted } from "../ui/format";
+import { lazy } from "../ui/lazy";
 import { Loaded, Section } from "../ui/Page";
+import { Segments } from "../ui/Segments";
 import { ACCESS, openInvitation } from "./Invitation";
+
+const Whereabouts = lazy(() => import("../attention/attention"), "Whereabouts");
 
 function ThisDevice({ device, pushKey, selfSigned }: Schemas["About"]) {
   return (
@@ -39,13 +44,30 @@ function ThisDevice({ device, pushKey, selfSigned }: Schemas["About"]) {
         </li>
         <li>
           <p class="grow">Theme</p>
-          <div class="segments" role="group" aria-label="Theme">
-            {THEMES.map((name) => (
-              <button key={name} aria-pressed={theme.value === name} onClick={() => (theme.value = name)}>
-                {capital(name)}
-              </button>
-            ))}
+          <Segments
+            label="Theme"
+            of={{ system: "System", light: "Light", dark: "Dark" }}
+            value={theme.value}
+            onChange={(name) => (theme.value = name)}
+          />
+        </li>
+        <li>
+          <p class="grow">Counts as</p>
+          <Segments
+            label="Counts as"
+            of={{ phone: "Phone", desk: "Desk" }}
+            value={ownForm.value}
+            onChange={(form) => (chosenForm.value = form)}
+          />
+        </li>
+        <li>
+          <div class="grow">
+            <p>Screen mode</p>
+            <p class="dim small">Shows the images and diffs that are sent to it, at full size.</p>
           </div>
+          <a class="button" href="#/screen">
+            Start
+          </a>
         </li>
       </ul>
     </Section>
@@ -109,6 +131,7 @@ export function Devices() {
     <>
       <ThisDevice {...about.value} />
       {canControl.value && <Paired own={about.value.device.id} />}
+      {canControl.value && <Whereabouts />}
       <p class="dim small">
         Segue {about.value.version} ·{" "}
         <a href="/licenses.txt" target="_blank">

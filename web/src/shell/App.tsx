@@ -5,14 +5,19 @@ import { Problem } from "../ui/Problem";
 import { Pairing } from "./Pairing";
 import { Shell } from "./Shell";
 
+const INSECURE = new Error(
+  "This address is not secure, so the browser withholds the microphone and more that Segue needs. Open it by `https://`, or at `localhost`.",
+);
+
 export function App() {
-  if (!isPairing.value && !token.value) return <Pairing />;
-  if (!isPairing.value && about.value) return <Shell />;
+  const error = isSecureContext ? sessionError.value : INSECURE;
+  if (isSecureContext && !isPairing.value && !token.value) return <Pairing />;
+  if (isSecureContext && !isPairing.value && about.value) return <Shell />;
   return (
     <main class="gate">
       <img src="/icon.svg" alt="" />
       <h1>Segue</h1>
-      {sessionError.value ? <Problem error={sessionError.value} /> : <Loading />}
+      {error ? <Problem error={error} /> : <Loading />}
     </main>
   );
 }

@@ -1,4 +1,4 @@
-import { Bot, Inbox, MessagesSquare, Settings, Workflow } from "lucide-preact";
+import { Bot, Inbox, MessagesSquare, Mic, Settings, Workflow } from "lucide-preact";
 import { inbox } from "../state/lists";
 import { route } from "../state/route";
 import { isNarrow } from "../state/screen";
@@ -6,6 +6,7 @@ import { isNarrow } from "../state/screen";
 const PLACES = [
   { path: "", name: "Threads", Icon: MessagesSquare },
   { path: "inbox", name: "Inbox", Icon: Inbox },
+  { path: "voice", name: "Voice", Icon: Mic },
   { path: "jobs", name: "Jobs", Icon: Workflow },
   { path: "agents", name: "Agents", Icon: Bot },
   { path: "settings", name: "Settings", Icon: Settings },

@@ -8,19 +8,29 @@ import { Jobs } from "../jobs/Jobs";
 import { NewJob } from "../jobs/NewJob";
 import { Settings } from "../settings/Settings";
 import { connect, isOffline, transcript } from "../state/connection";
+import { shown } from "../state/deliveries";
 import { inbox } from "../state/lists";
 import { route } from "../state/route";
 import { isNarrow } from "../state/screen";
+import { isScreenMode, isVoiceOn } from "../state/seat";
 import { Adopt } from "../thread/Adopt";
 import { NewThread } from "../thread/NewThread";
 import { ThreadPage } from "../thread/ThreadPage";
 import { Dialogs } from "../ui/Dialog";
+import { lazy } from "../ui/lazy";
 import { Empty, Page } from "../ui/Page";
 import { Problem } from "../ui/Problem";
 import { Toasts } from "../ui/Toasts";
 import { Places } from "./Places";
 import { useShortcuts } from "./shortcuts";
 import { Sidebar } from "./Sidebar";
+
+const voice = () => import("../voice/voice");
+const deliveries = () => import("../deliveries/deliveries");
+const VoicePage = lazy(voice, "VoicePage");
+const VoiceBar = lazy(voice, "VoiceBar");
+const ScreenMode = lazy(deliveries, "ScreenMode");
+const Cards = lazy(deliveries, "Cards");
 
 function Screen() {
   const [error] = useErrorBoundary() as [unknown, unknown];
@@ -47,6 +57,10 @@ function Screen() {
       return id ? <JobPage id={id} /> : <Jobs />;
     case "agents":
       return id ? <AgentDetail id={id} /> : <Agents />;
+    case "voice":
+      return <VoicePage />;
+    case "screen":
+      return <ScreenMode />;
     case "settings":
       return <Settings tab={id} />;
     default:
@@ -69,7 +83,7 @@ export function Shell() {
   useShortcuts();
   return (
     <div class="shell">
-      {!isNarrow.value && (
+      {!isNarrow.value && !isScreenMode.value && (
         <aside class="sidebar" aria-label="Sidebar">
           <Sidebar />
         </aside>
@@ -81,9 +95,11 @@ export function Shell() {
             Reconnecting. What you see may be out of date.
           </p>
         )}
+        {isVoiceOn.value && <VoiceBar />}
         <Screen key={route.value.slice(0, 2).join()} />
       </main>
-      {isNarrow.value && !transcript.value && <Places />}
+      {isNarrow.value && !transcript.value && !isScreenMode.value && <Places />}
+      {shown.value.length > 0 && !isScreenMode.value && <Cards />}
       <WindowTitle />
       <Dialogs />
       <Toasts />

@@ -1,0 +1,2 @@
+export { Focus } from "./Focus";
+export { Whereabouts } from "./Whereabouts";

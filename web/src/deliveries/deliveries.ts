@@ -1,0 +1,4 @@
+import "../styles/deliveries.css";
+
+export { Cards } from "./Cards";
+export { ScreenMode } from "./ScreenMode";

@@ -1,0 +1,4 @@
+import "../styles/voice.css";
+
+export { VoiceBar } from "./VoiceBar";
+export { VoicePage } from "./VoicePage";
