@@ -12,10 +12,11 @@ import wave
 from pathlib import Path
 
 import numpy as np
+from environment import CACHE
 from huggingface_hub import hf_hub_download
 from piper import PiperVoice
 
-CACHE = Path(os.environ.get("SEGUE_BENCH_DIR", Path.home() / ".cache/segue-bench")) / "utterances"
+UTTERANCES = CACHE / "utterances"
 RATE = 16_000
 PIPER_VOICES = ["en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high"]
 ESPEAK_VOICES = ["en-us", "en-gb+f3"]
@@ -24,7 +25,7 @@ VOICES = PIPER_VOICES + ESPEAK_VOICES
 
 def speak(text: str, voice: str) -> Path:
     """Piper varies from run to run, so only the cache makes its speech repeatable."""
-    path = CACHE / f"{voice}-{hashlib.sha256(text.encode()).hexdigest()[:16]}.wav"
+    path = UTTERANCES / f"{voice}-{hashlib.sha256(text.encode()).hexdigest()[:16]}.wav"
     if not path.exists():
         with tempfile.NamedTemporaryFile(suffix=".wav") as raw:
             if voice in PIPER_VOICES:
@@ -43,7 +44,7 @@ def with_noise(wav: Path, snr_db: float) -> Path:
     """The same with pink noise, `snr_db` below its mean power."""
     speech = samples(wav)
     digest = hashlib.sha256(speech.tobytes()).hexdigest()[:16]
-    path = CACHE / f"noisy-{digest}-{snr_db:g}dB.wav"
+    path = UTTERANCES / f"noisy-{digest}-{snr_db:g}dB.wav"
     if not path.exists():
         spectrum = np.fft.rfft(np.random.default_rng(int(digest, 16)).standard_normal(len(speech)))
         hertz = np.fft.rfftfreq(len(speech), 1 / RATE)
