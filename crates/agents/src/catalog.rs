@@ -106,6 +106,10 @@ impl Catalog<'_> {
             }
             None if stock && preset.is_none() => {
                 let hint = "`segue agents` lists them, and `segue agents add NAME -- COMMAND` adds one.";
+                let known =
+                    Preset::all().iter().map(|preset| &*preset.id).chain(self.config.agents.keys().map(String::as_str));
+                let hint =
+                    segue_model::meant(&name, known).map_or(hint.into(), |meant| format!("Did you mean {meant}?"));
                 return Err(Error::not_found(format!("there is no agent named `{name}`")).hint(hint));
             }
             None => {}

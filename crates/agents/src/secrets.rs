@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use aho_corasick::AhoCorasick;
 use regex_lite::{Captures, Regex};
 use segue_model::Environment;
 use serde_json::Value;
@@ -15,28 +16,15 @@ const IN_URL: &str = r"(://[^\s/:@]*:)[^\s/@{$<%][^\s/@]*(@)";
 const LABEL: &str = r#"(?i:(?:api|access|private|secret)[_-]?key|token|secret|passw(?:or)?d)["']?\s*[=:]\s*"#;
 
 /// Text with none of these, in any case, has no match, and looking for them is far quicker than a pattern.
-const CLUES: [&str; 20] = [
-    "key",
-    "token",
-    "secret",
-    "passw",
-    "credential",
-    "bearer ",
-    "basic ",
-    "://",
-    "sk-",
-    "k_live_",
-    "github_pat_",
-    "glpat-",
-    "npm_",
-    "hf_",
-    "xox",
-    "aiza",
-    "akia",
-    "asia",
-    "eyj",
-    "gh",
-];
+static CLUES: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
+    let clues = "key,token,secret,passw,credential,bearer ,basic ,://,sk-,k_live_,github_pat_,glpat-,npm_,hf_,xox,aiza,akia,\
+                 asia,eyj,ghp_,gho_,ghu_,ghs_,ghr_";
+    AhoCorasick::builder().ascii_case_insensitive(true).build(clues.split(',')).ok()
+});
+
+fn has_clue(text: &str) -> bool {
+    CLUES.as_ref().is_none_or(|clues| clues.is_match(text))
+}
 
 /// The groups of a pattern are what stays, around a secret.
 fn pattern(forms: &[&str]) -> Option<Regex> {
@@ -97,12 +85,15 @@ impl Masker {
         for value in self.values.iter().filter(|value| text.contains(*value)) {
             masked = masked.replace(value, HIDDEN).into();
         }
+        if !has_clue(&masked) {
+            return masked;
+        }
         let mut in_private_key = false;
         let line = |line: &str| {
             let begins = line.find("PRIVATE KEY").filter(|_| line.contains("-----BEGIN "));
-            let ends = line.contains("-----END ") || (begins.is_none() && !is_key_material(line));
-            let inside = std::mem::replace(&mut in_private_key, false);
-            in_private_key = (inside || begins.is_some()) && !ends;
+            let is_inside = in_private_key || begins.is_some();
+            let ends = is_inside && (line.contains("-----END ") || (begins.is_none() && !is_key_material(line)));
+            in_private_key = is_inside && !ends;
             let newline = &line[line.trim_end_matches(['\r', '\n']).len()..];
             match begins {
                 // All of it is on this line, with its breaks escaped.
@@ -118,9 +109,7 @@ impl Masker {
     }
 
     fn line<'a>(&self, line: &'a str) -> Cow<'a, str> {
-        let lower = line.to_ascii_lowercase();
-        let has = |clue: &&str| lower.contains(clue) && (*clue != "gh" || line.contains('_'));
-        let Some(pattern) = CLUES.iter().any(has).then(|| self.pattern.as_ref()).flatten() else { return line.into() };
+        let Some(pattern) = has_clue(line).then(|| self.pattern.as_ref()).flatten() else { return line.into() };
         pattern.replace_all(line, |found: &Captures| {
             let mut kept = found.iter().skip(1).flatten().map(|part| part.as_str());
             [kept.next().unwrap_or_default(), HIDDEN, kept.next().unwrap_or_default()].concat()

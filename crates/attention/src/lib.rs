@@ -12,5 +12,5 @@ mod tests;
 pub use dispatch::{Dispatcher, Sent};
 pub use focus::{Hold, check, hold};
 pub use narration::Narrator;
-pub use piece::{Piece, counted, plainly, wish};
+pub use piece::{Piece, plainly, wish};
 pub use route::{Rules, by_nearness};

@@ -7,7 +7,7 @@ use segue_model::transcript::CallStatus;
 use segue_model::{ContentKind, Millis, Outcome, Topic, head};
 
 use crate::prose::Prose;
-use crate::{Piece, counted, plainly};
+use crate::{Piece, plainly};
 
 const PATCH_BYTES: usize = 256 << 10;
 const DETAIL_BYTES: usize = 200;
@@ -101,7 +101,7 @@ impl Narrator {
             }
             Body::Ended { ending, files_changed, is_last: true } => {
                 if files_changed > 0 && self.turn.patch.is_empty() {
-                    pieces.push(self.diff(turn, &counted(files_changed, "file"), now));
+                    pieces.push(self.diff(turn, &segue_model::count(files_changed, "file"), now));
                 }
                 let detail = ending.detail.as_deref().and_then(|detail| detail.lines().next()).unwrap_or_default();
                 let sentence = match ending.outcome {

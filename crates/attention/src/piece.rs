@@ -20,10 +20,6 @@ pub struct Piece {
     pub is_pressing: bool,
 }
 
-pub fn counted(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 /// An outcome as the end of a sentence about an agent.
 pub fn plainly(outcome: Outcome) -> &'static str {
     match outcome {
@@ -108,7 +104,7 @@ impl Piece {
         let kinds = [(ContentKind::Ask, "ask"), (ContentKind::Failure, "failure"), (ContentKind::News, "update")];
         let counts = kinds.into_iter().filter_map(|(kind, noun)| {
             let number = held.iter().filter(|piece| piece.delivery.kind == kind).count();
-            (number > 0).then(|| counted(number, noun))
+            (number > 0).then(|| segue_model::count(number, noun))
         });
         let title = format!("Held for you: {}", Vec::from_iter(counts).join(", "));
         let first: Vec<_> = held.iter().take(NAMED_IN_DIGEST).map(|piece| &*piece.delivery.speech).collect();

@@ -165,6 +165,11 @@ impl Client {
         self.json(&Call::get("/api/threads", query)?).await
     }
 
+    /// The same, for a caller that only hands them on.
+    pub async fn threads_as_json(&mut self, query: &ThreadQuery) -> Result<Vec<Box<serde_json::value::RawValue>>> {
+        self.json(&Call::get("/api/threads", query)?).await
+    }
+
     pub async fn thread(&mut self, wanted: &ThreadRef) -> Result<ThreadInfo> {
         self.json(&Call::get("/api/thread", wanted)?).await
     }

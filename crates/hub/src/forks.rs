@@ -47,7 +47,7 @@ impl Hub {
             hub.store.each_line(&source.id, 0..=cut, |header, line| {
                 let wanted =
                     header.turn.is_none_or(|turn| turn <= horizon) && !matches!(header.kind, "undone" | "redone");
-                if wanted { history.add_line(line) } else { Ok(()) }
+                if wanted { history.add_own_line(&header, line) } else { Ok(()) }
             })?;
             for place in turns.iter().filter(|place| place.last <= Some(cut) && source.undone.contains(&place.turn)) {
                 history.add(

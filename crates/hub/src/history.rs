@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Seek, Write};
+use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 
 use segue_model::{
     Actor, Draft, Drafts, Ending, Error, Event, Header, Millis, Origin, Outcome, Record, Result, Settings, Topic,
@@ -103,6 +103,22 @@ impl History {
         }
     }
 
+    /// The same for a line of this machine's own log, whose updates need no second look.
+    pub fn add_own_line(&mut self, header: &Header, line: &[u8]) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Lead {
+            #[serde(with = "segue_model::rfc3339")]
+            time: Millis,
+        }
+        let update = str::from_utf8(line).ok().filter(|_| UPDATES.contains(&header.kind));
+        let Some((lead, rest)) = update.and_then(|line| line.split_once(r#","type":"#)) else {
+            return self.add_line(line);
+        };
+        self.time = serde_json::from_str::<Lead>(&format!("{lead}}}"))?.time;
+        let turn = header.turn.filter(|turn| *turn <= self.turns);
+        self.write(&(self.time, Actor::Agent, turn, false, format!(r#"{{"type":{rest}"#)))
+    }
+
     /// Takes an update of the turn that is running, as a session has lifted it.
     pub fn add_update(&mut self, kind: &str, json: String) -> Result<()> {
         if UPDATES.contains(&kind) { self.write(&(self.time, Actor::Agent, self.running, false, json)) } else { Ok(()) }
@@ -147,7 +163,9 @@ impl History {
     }
 
     fn write(&mut self, event: &Spooled) -> Result<()> {
-        serde_json::to_writer(&mut self.spool, event).map_err(spooling)?;
+        let (time, actor, turn, is_own, json) = event;
+        serde_json::to_writer(&mut self.spool, &(time, actor, turn, is_own)).map_err(spooling)?;
+        self.spool.write_all(json.as_bytes()).map_err(spooling)?;
         self.spool.write_all(b"\n").map_err(spooling)
     }
 
@@ -172,30 +190,47 @@ impl Hub {
         spool.rewind().map_err(spooling)?;
         let Seed { id, name, title, origin, settings, more } = seed;
         let project = segue_repo::locate(&settings.cwd).project;
-        let _alone = lock(&self.naming);
+        let check = || {
+            self.check_free(name.as_deref(), &project)?;
+            let Some(Event::SessionOpened { agent, session, .. }) = &more else { return Ok(()) };
+            self.check_unowned(agent, session)
+        };
         if let Some(id) = self.planted(command)? {
             return Ok(id);
         }
-        self.check_free(name.as_deref(), &project)?;
-        if let Some(Event::SessionOpened { agent, session, .. }) = &more {
-            self.check_unowned(agent, session)?;
-        }
+        check()?;
         let own = |events: Vec<Event>| {
             let mut drafts = Drafts::default();
             events.into_iter().for_each(|event| drafts.push(Actor::User, event));
             drafts.take().into_iter().map(|draft| Ok((now(), draft)))
         };
-        let inherited = serde_json::Deserializer::from_reader(BufReader::new(spool)).into_iter().map(|spooled| {
-            let (time, actor, turn, is_own, json): Spooled = spooled?;
+        let inherited = BufReader::new(spool).lines().map(|line| {
+            let mut lead = line.map_err(spooling)?;
+            let json = lead.split_off(lead.find('{').unwrap_or_default());
+            let (time, actor, turn, is_own): (_, _, _, bool) = serde_json::from_str(&lead)?;
             Ok((time, Draft { actor, turn, event: is_own.then(|| serde_json::from_str(&json)).transpose()?, json }))
         });
         let title = title.map(|title| segue_model::title_of(&title)).filter(|title| !title.is_empty());
-        let first = own(vec![Event::ThreadCreated { name, project, settings: settings.clone(), job: None }]);
-        let last = [Some(Event::Inherited { origin, settings }), title.map(|title| Event::Titled { title }), more];
+        let first = own(vec![Event::ThreadCreated {
+            name: name.clone(),
+            project: project.clone(),
+            settings: settings.clone(),
+            job: None,
+        }]);
+        let last =
+            [Some(Event::Inherited { origin, settings }), title.map(|title| Event::Titled { title }), more.clone()];
         let id = id.map_or_else(|| self.new_thread_id(), Ok)?;
         let events = first.chain(inherited).chain(own(last.into_iter().flatten().collect()));
-        self.store.seed(&id, events, (&format!("{command}\nthread"), &id))?;
-        Ok(id)
+        let planted = self.store.stage(&id, events).and_then(|staged| {
+            let _alone = lock(&self.naming);
+            // Copying takes time, in which a repeat of the command or another thread may have come first.
+            let reveal = || self.store.reveal(staged, (&format!("{command}\nthread"), &id));
+            self.planted(command)?.map_or_else(|| check().and_then(|()| reveal()).map(|()| id.clone()), Ok)
+        });
+        if planted.as_ref() != Ok(&id) {
+            let _ = self.disown(&[id]).and_then(|()| self.store.sweep(&|| false));
+        }
+        planted
     }
 
     pub(crate) fn planted(&self, command: &str) -> Result<Option<String>> {

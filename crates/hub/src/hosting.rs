@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use segue_keeper::{Order, Orders, Report, Reports};
-use segue_model::{Actor, Drafts, Environment, Error, Event, HOME_STREAM, Prompt, Result, Settings, ThreadInfo};
+use segue_model::{Actor, Drafts, Environment, Error, Event, Prompt, Result, Settings};
 use segue_store::{Commit, Store};
 
 use crate::actor::Task;
-use crate::{Hub, blocking, links, now, random_id};
+use crate::{Hub, links, now, random_id};
 
 const ANCHOR_MEMO: &str = "anchor";
-const REMOVED_AT_ONCE: usize = 1000;
 
 /// A keeper with no process. It holds a job's environment, and starts a daemon for it when the last one has died.
 pub struct Anchor {
@@ -122,54 +121,5 @@ impl Hub {
             self.leaving.send_replace(true);
         }
         Ok(is_free)
-    }
-
-    pub(crate) fn remove_files_of(&self, thread: &str) {
-        let _ = std::fs::remove_file(crate::machine::traffic_file(&self.home, thread));
-        let _ = std::fs::remove_dir_all(self.thread_dir(thread));
-    }
-
-    /// Removes the threads of a job's tasks, and returns what the user should know of their worktrees.
-    pub(crate) async fn remove_tasks(self: &Arc<Self>, job: &ThreadInfo, env: &Environment) -> Result<Option<String>> {
-        if job.kind.is_none() {
-            return Ok(None);
-        }
-        for part in self.live_parts(&job.id)? {
-            self.tell(&part, random_id(20), Task::Close).await?;
-        }
-        let (hub, job, env) = (self.clone(), job.id.clone(), env.clone());
-        blocking(move || {
-            let (mut rescued, mut kept) = (0, vec![]);
-            for ids in hub.store.task_threads(&job)?.chunks(REMOVED_AT_ONCE) {
-                for id in ids {
-                    let task = hub.existing(id)?;
-                    if hub
-                        .store
-                        .turns(id)?
-                        .iter()
-                        .any(|turn| turn.snapshot.as_ref().is_some_and(|shot| shot.changed > 0))
-                    {
-                        hub.forget_snapshots(id, &hub.snapshot_roots(&task)?, &env);
-                    }
-                    for worktree in task.settings.worktree.iter().filter(|worktree| worktree.dir.exists()) {
-                        match hub.rescue_worktree(&task, worktree, &env) {
-                            Ok(_) => rescued += 1,
-                            Err(error) => kept.push(format!("{} is kept: {}.", worktree.dir.display(), error.message)),
-                        }
-                    }
-                    hub.remove_files_of(id);
-                }
-                hub.append(
-                    HOME_STREAM,
-                    None,
-                    ids.iter().map(|id| Event::ThreadRemoved { id: id.clone() }).collect(),
-                    None,
-                )?;
-            }
-            let saved =
-                (rescued > 0).then(|| format!("What its worktrees held is kept in refs/segue/recovery/{job}-*."));
-            Ok(saved.into_iter().chain(kept).reduce(|said, more| format!("{said} {more}")))
-        })
-        .await
     }
 }

@@ -14,6 +14,7 @@ mod directing;
 mod editors;
 mod edits;
 mod files;
+mod focus;
 mod forks;
 mod gates;
 mod hearing;
@@ -30,6 +31,7 @@ mod presence;
 mod projects;
 mod queries;
 mod registry;
+mod removing;
 mod sandbox;
 mod settings;
 mod snapshots;
@@ -73,6 +75,7 @@ pub struct Hub {
     home: Home,
     /// The binary that keepers are run from.
     binary: PathBuf,
+    nursery: segue_keeper::Nursery,
     store: Arc<Store>,
     registry: Registry,
     /// Held while a thread is being found or made, and while the configuration is being changed.
@@ -99,11 +102,13 @@ pub struct Hub {
 impl Hub {
     /// Opens the log and takes over the threads that an earlier daemon left running.
     pub fn open(home: Home, binary: PathBuf) -> Result<Arc<Self>> {
+        let nursery = links::open_nursery(&home, &binary);
         let store = Arc::new(Store::open(&home.data_dir())?);
         let (registry, naming, halting, leaving, chores, errands, refreshed, library, spending) = Default::default();
         let hub = Arc::new(Self {
             home,
             binary,
+            nursery,
             store,
             registry,
             naming,
@@ -124,6 +129,7 @@ impl Hub {
         links::end_strays(&hub, &threads)?;
         threads.iter().for_each(|thread| hub.wake(thread));
         hub.end_orphans();
+        hub.sweep_leftovers()?;
         Ok(hub)
     }
 
@@ -227,18 +233,9 @@ impl Hub {
             }
             Command::Warm(prompt) => self.place_warming(*prompt, peer)?,
             Command::Remove { thread, env } => {
-                let gone = self.existing(&thread)?;
-                let (roots, uploads) = (self.snapshot_roots(&gone)?, self.uploads_in(&gone.id)?);
-                self.end_children(&thread);
-                let tasks = self.remove_tasks(&gone, &env).await?;
-                self.tell(&thread, id, Task::Remove).await?;
-                let tidy = move |hub: &Self| {
-                    hub.forget_snapshots(&thread, &roots, &env);
-                    uploads.iter().for_each(|folder| drop(std::fs::remove_dir_all(folder)));
-                    Ok(hub.remove_worktree(&gone, &env).or(tasks))
-                };
-                return self.aside(tidy).await;
+                return Ok(serde_json::to_string(&self.remove(id, &thread, env).await?)?);
             }
+            Command::Prune(prune) => return Ok(serde_json::to_string(&self.prune(prune).await?)?),
             Command::Rename { thread, name, title } => (thread, Task::Rename { name, title }),
             Command::Undo(undo) => (undo.thread.clone(), Task::Undo(undo)),
             Command::Diff { thread, turn, without_patch, env } => {
@@ -346,6 +343,7 @@ impl Hub {
     /// The last thing that a daemon does.
     pub fn tidy(&self) {
         self.store.tidy();
+        self.nursery.close();
     }
 
     async fn stop(self: &Arc<Self>) -> Result<String> {

@@ -7,8 +7,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use segue_keeper::{Address, Exit, Launch, Order, Orders, Report, Reports, Streams};
-use segue_model::{Environment, Result};
+use segue_keeper::{Address, Exit, Launch, Nursery, Order, Orders, Report, Reports, Streams};
+use segue_model::{Environment, Home, Result};
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
@@ -287,12 +287,16 @@ impl Hub {
     }
 
     pub(crate) async fn spawn_keeper(&self, address: &Address) -> std::io::Result<(Orders, Reports)> {
-        let revive = [[self.home.newest_binary().into(), segue_model::REVIVE_SUBCOMMAND.into()], self.home.to_args()];
-        segue_keeper::spawn(tokio::process::Command::new(self.binary()), address, &revive.concat()).await
+        self.nursery.spawn(&self.binary(), &address.id).await
     }
 }
 
-/// Short enough that a keeper's socket fits wherever the daemon's does.
+pub fn open_nursery(home: &Home, binary: &std::path::Path) -> Nursery {
+    let revive = [[home.newest_binary().into(), segue_model::REVIVE_SUBCOMMAND.into()], home.to_args()];
+    Nursery::open(binary, home.run_dir(), revive.concat())
+}
+
+/// Short enough that a keeper's socket fits wherever the daemon's does, and that it fits in the name of a process.
 pub fn new_keeper_id() -> String {
     crate::random_id(8)
 }

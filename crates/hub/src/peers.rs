@@ -100,6 +100,7 @@ impl Peer {
             (_, Command::Depart { .. } | Command::Arrive { .. }) => "move a thread",
             (_, Command::FileServed { .. }) => "stand in for an editor",
             (_, Command::StartJob(_) | Command::ResumeJob { .. } | Command::PruneJob { .. }) => "run a job",
+            (_, Command::Prune(_)) => "prune threads",
             (_, Command::Release { .. }) => "end other processes",
             (
                 _,

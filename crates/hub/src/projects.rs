@@ -7,7 +7,7 @@ use segue_model::{
     Actor, Event, HOME_STREAM, InboxRow, Millis, News, Outcome, ProjectRow, Record, Result, ThreadInfo, ThreadNews,
     UsageQuery, UsageReport, head,
 };
-use segue_store::{Grouping, ThreadFilter};
+use segue_store::ThreadFilter;
 
 use crate::queries::project_of;
 use crate::{Hub, now};
@@ -22,20 +22,8 @@ const LAST_WORDS_BYTES: usize = 300;
 impl Hub {
     /// The one that was active last comes first.
     pub fn projects(&self) -> Result<Vec<ProjectRow>> {
-        let (threads, mut rows) =
-            (self.store.threads(&ThreadFilter { closed: true, ..ThreadFilter::default() })?, BTreeMap::new());
-        let waiting = self.waiting_by_project()?;
-        for ThreadInfo { project, title, closed, running, queued, updated, .. } in threads {
-            let waiting = waiting.get(&project).copied().unwrap_or_default();
-            let row = rows.entry(project.clone()).or_insert(ProjectRow { project, waiting, ..ProjectRow::default() });
-            row.threads += u32::from(!closed);
-            row.running += u32::from(running.is_some() || queued > 0);
-            if updated > row.updated {
-                (row.updated, row.latest) = (updated, title);
-            }
-        }
-        let mut rows: Vec<_> = rows.into_values().collect();
-        rows.sort_by_key(|row| std::cmp::Reverse(row.updated));
+        let (mut rows, waiting) = (self.store.projects()?, self.waiting_by_project()?);
+        rows.iter_mut().for_each(|row| row.waiting = waiting.get(&row.project).copied().unwrap_or_default());
         Ok(rows)
     }
 
@@ -61,8 +49,12 @@ impl Hub {
         for row in self.projects()?.into_iter().filter(|row| only.as_ref().is_none_or(|only| *only == row.project)) {
             let looked = self.store.caught_up(&row.project)?.filter(|_| span.is_none());
             let since = looked.unwrap_or(time.saturating_sub(span.unwrap_or(FIRST_LOOK)));
-            let threads =
-                self.store.threads(&ThreadFilter { project: Some(&row.project), closed: true, limit: None })?;
+            let threads = self.store.threads(&ThreadFilter {
+                project: Some(&row.project),
+                closed: true,
+                limit: None,
+                active_since: Some(since),
+            })?;
             let threads = threads.into_iter().filter_map(|thread| self.thread_news(thread, since, time).transpose());
             let memories = self.with_memory(&self.memory_place(row.project.clone()), |view| {
                 let is_new = |memory: &&segue_model::Memory| {
@@ -124,13 +116,7 @@ impl Hub {
 
     pub fn usage(&self, query: &UsageQuery) -> Result<UsageReport> {
         let (project, days) = (project_of(query.within.as_deref())?, query.days.unwrap_or(USUAL_DAYS).min(MAX_DAYS));
-        let by = |grouping| self.store.usage(grouping, days, now(), project.as_deref());
-        Ok(UsageReport {
-            days: by(Grouping::Day)?,
-            projects: by(Grouping::Project)?,
-            agents: by(Grouping::Agent)?,
-            models: by(Grouping::Model)?,
-            limits: self.store.known_limits(now())?,
-        })
+        let [days, projects, agents, models] = self.store.usage(days, now(), project.as_deref())?;
+        Ok(UsageReport { days, projects, agents, models, limits: self.store.known_limits(now())? })
     }
 }

@@ -20,9 +20,21 @@ pub fn project_of(dir: Option<&Path>) -> Result<Option<std::path::PathBuf>> {
 
 impl Hub {
     pub fn threads(&self, query: &ThreadQuery) -> Result<Vec<ThreadInfo>> {
+        Ok(serde_json::from_str(&self.threads_as_json(query)?)?)
+    }
+
+    /// Reading each of thousands and writing it again would take several times as long.
+    pub fn threads_as_json(&self, query: &ThreadQuery) -> Result<String> {
         let project = project_of(query.within.as_deref())?;
-        let filter = ThreadFilter { project: project.as_deref(), closed: query.closed, limit: query.limit };
-        self.store.threads(&filter)?.into_iter().map(|thread| self.with_asks_of_tasks(thread)).collect()
+        let filter =
+            ThreadFilter { project: project.as_deref(), closed: query.closed, limit: query.limit, active_since: None };
+        let mut rows = vec![];
+        for (json, is_busy) in self.store.threads_as_json(&filter)? {
+            let patched =
+                || Ok::<_, Error>(serde_json::to_string(&self.with_asks_of_tasks(serde_json::from_str(&json)?)?)?);
+            rows.push(if is_busy { patched()? } else { json });
+        }
+        Ok(format!("[{}]", rows.join(",")))
     }
 
     /// A job is waiting while any of its tasks is.

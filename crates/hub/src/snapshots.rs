@@ -8,7 +8,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use segue_config::Span;
-use segue_model::{Diff, Environment, Error, FileChange, Result, Snapshot, ThreadInfo};
+use segue_model::{Diff, Environment, Error, FileChange, Result, Snapshot};
 use segue_repo::{Change, Kind, Snapshots, Toolchain, TreeId};
 
 use crate::files::USUAL_UMASK;
@@ -91,23 +91,6 @@ impl Hub {
             let _ = toolchain(env).map(keep);
         }
         Ok(())
-    }
-
-    /// Lets git drop what only this thread's snapshots needed.
-    pub(crate) fn forget_snapshots(&self, thread: &str, roots: &[PathBuf], env: &Environment) {
-        for (root, toolchain) in roots.iter().zip(toolchain(env).iter().cycle()) {
-            // The checkout may be gone, and its snapshots with it.
-            let _ = self.snapshots(root, toolchain).and_then(|snapshots| snapshots.forget(thread));
-        }
-    }
-
-    /// The worktrees in which git keeps something for a thread.
-    pub(crate) fn snapshot_roots(&self, thread: &ThreadInfo) -> Result<Vec<PathBuf>> {
-        let kept =
-            self.store.turns(&thread.id)?.into_iter().filter_map(|turn| turn.snapshot).filter(|shot| shot.changed > 0);
-        let own = thread.settings.worktree.as_ref().map_or(&thread.settings.root, |worktree| &worktree.checkout);
-        let roots: BTreeSet<_> = kept.map(|shot| shot.root).chain([own.clone()]).collect();
-        Ok(roots.into_iter().collect())
     }
 
     /// What one turn did, or else all that stand. A turn that is running counts as far as it has got.

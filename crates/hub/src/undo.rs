@@ -17,6 +17,13 @@ impl Hub {
     /// Restores the files of a thread that is idle, and returns the event that says so, unless a decision is needed.
     pub(crate) fn undo(&self, thread: &ThreadInfo, undo: &Undo) -> Result<(Undid, Option<Event>)> {
         let place = self.turn_to_undo(thread, undo)?;
+        if let Some(kind) = thread.kind.filter(|_| place.snapshot.is_none()) {
+            let error = Error::usage(format!(
+                "{kind} {} changed nothing in this checkout, so there is nothing to undo",
+                thread.id
+            ));
+            return Err(error.hint("`segue jobs` lists the earlier ones, and `segue undo JOB` takes one back."));
+        }
         let spared = if undo.redo { place.spared } else { undo.others == Others::Spare };
         let mut undid = Undid { turn: place.turn, done: true, covered: place.snapshot.is_some(), ..Undid::default() };
         if let Some(Snapshot { root, before, after, .. }) = &place.snapshot {

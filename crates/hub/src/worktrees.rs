@@ -5,7 +5,6 @@ use std::time::{Duration, SystemTime};
 
 use segue_model::{Environment, Error, Prompt, Result, ThreadInfo, Worktree};
 use segue_repo::Source;
-use segue_store::ThreadFilter;
 
 use crate::snapshots::toolchain;
 use crate::{Hub, Peer};
@@ -83,21 +82,10 @@ impl Hub {
             .join(format!("{}-{id}", checkout.file_name().unwrap_or_default().display())))
     }
 
-    /// Removes a thread's worktree, unless another works in it. Returns what the user should know.
-    pub(crate) fn remove_worktree(&self, thread: &ThreadInfo, env: &Environment) -> Option<String> {
-        let worktree = thread.settings.worktree.as_ref().filter(|worktree| worktree.dir.exists())?;
-        Some(match self.rescue_worktree(thread, worktree, env) {
-            Ok(saved) => format!("Its worktree is removed. All but the ignored files are kept in {saved}."),
-            Err(error) => format!("Its worktree {} is kept: {}.", worktree.dir.display(), error.message),
-        })
-    }
-
-    /// Removes it once all that it holds is under a ref, and returns that.
+    /// Removes a thread's worktree once all that it holds is under a ref, and returns that.
     pub fn rescue_worktree(&self, thread: &ThreadInfo, worktree: &Worktree, env: &Environment) -> Result<String> {
-        let others = self.store.threads(&ThreadFilter { project: Some(&thread.project), closed: true, limit: None })?;
-        let mut others = others.into_iter().chain(self.store.running()?);
-        if let Some(other) = others.find(|other| other.settings.root == worktree.dir) {
-            return Err(Error::usage(format!("thread {} works in it", other.id)));
+        if let Some(other) = self.store.rooted_in(&thread.project, &worktree.dir)? {
+            return Err(Error::usage(format!("thread {other} works in it")));
         }
         let snapshots = self.snapshots(&worktree.dir, &toolchain(env)?).map_err(Error::internal)?;
         if let [nested, ..] = &snapshots.nested_work(work_began(thread)).map_err(Error::internal)?[..] {
@@ -118,7 +106,7 @@ impl Hub {
             let _ = std::fs::remove_dir_all(self.snapshot_cache(dir));
             self.snapshots(checkout, &toolchain)?.forget(&owner_of(dir))
         };
-        discard().map_err(Error::internal)
+        discard().map(drop).map_err(Error::internal)
     }
 }
 

@@ -37,6 +37,9 @@ fn climb(mut pid: u32, dir: &Path) -> io::Result<Vec<String>> {
 #[cfg(target_os = "linux")]
 fn look(pid: u32) -> io::Result<(u32, Vec<String>)> {
     use std::io::Read;
+
+    use crate::nursery::NO_ID;
+    use crate::nursery::forking::NAME_PREFIX;
     let mut buffer = [0; 256];
     let length = match std::fs::File::open(format!("/proc/{pid}/stat")) {
         Ok(mut file) => file.read(&mut buffer)?,
@@ -54,7 +57,12 @@ fn look(pid: u32) -> io::Result<(u32, Vec<String>)> {
         status.rsplit(')').next().unwrap_or_default().split(' ').skip(2).map(|number| number.parse::<u32>().ok());
     let (parent, session) = numbers.next().flatten().zip(numbers.nth(1).flatten()).ok_or(io::ErrorKind::InvalidData)?;
     let command = if session == pid { std::fs::read(format!("/proc/{pid}/cmdline"))? } else { vec![] };
-    Ok((parent, command.split(|byte| *byte == 0).map(|word| String::from_utf8_lossy(word).into_owned()).collect()))
+    let mut command: Vec<_> =
+        command.split(|byte| *byte == 0).map(|word| String::from_utf8_lossy(word).into_owned()).collect();
+    if let Some(id) = command.get_mut(3).filter(|id| *id == NO_ID) {
+        *id = status.split(')').next().and_then(|name| name.split(NAME_PREFIX).nth(1)).unwrap_or_default().into();
+    }
+    Ok((parent, command))
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -6,6 +6,7 @@
 mod ancestry;
 mod child;
 mod link;
+mod nursery;
 mod protocol;
 mod revive;
 mod serve;
@@ -14,7 +15,8 @@ mod tree;
 use std::path::{Path, PathBuf};
 
 pub use ancestry::keepers_above;
-pub use link::{Orders, Reports, connect, spawn};
+pub use link::{Orders, Reports, connect};
+pub use nursery::Nursery;
 pub use protocol::{Exit, Launch, Order, Report, Streams};
 pub use serve::main;
 pub use tree::{has_grown_since, reap};

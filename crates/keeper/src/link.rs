@@ -1,35 +1,20 @@
 //! The daemon's end of the connection to a keeper.
 
-use std::ffi::OsString;
 use std::io;
-use std::os::fd::OwnedFd;
-use std::process::Stdio;
 
 use bytes::BytesMut;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
-use tokio::process::Command;
 
 use crate::protocol::{decode, encode};
-use crate::{Address, Order, Report, SUBCOMMAND};
+use crate::{Address, Order, Report};
 
 pub struct Orders(OwnedWriteHalf);
 
 pub struct Reports {
     socket: OwnedReadHalf,
     buffer: BytesMut,
-}
-
-/// Starts a keeper by running `binary`. Whenever it is left without a daemon, it runs `revive`.
-pub async fn spawn(mut binary: Command, address: &Address, revive: &[OsString]) -> io::Result<(Orders, Reports)> {
-    address.remove_files();
-    // The keeper inherits a socket that already listens, so nobody waits for it to come up.
-    let listener = std::os::unix::net::UnixListener::bind(address.socket())?;
-    let link = connect(address).await?;
-    binary.arg(SUBCOMMAND).arg(&address.dir).arg(&address.id).args(revive);
-    binary.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).spawn()?;
-    Ok(link)
 }
 
 pub async fn connect(address: &Address) -> io::Result<(Orders, Reports)> {

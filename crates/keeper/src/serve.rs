@@ -46,15 +46,20 @@ struct Exchange {
     exit_sent: bool,
 }
 
-/// Runs a keeper with the arguments that [`crate::spawn`] gave it, on the listener that is its stdin.
+/// Runs a keeper with the arguments that a [`crate::Nursery`] gave it, on the listener that is its stdin.
 pub fn main(mut args: impl Iterator<Item = OsString>) -> io::Result<()> {
     let (dir, id) = args.next().zip(args.next()).ok_or(io::ErrorKind::InvalidInput)?;
+    let id = id.to_string_lossy().into_owned();
+    #[cfg(target_os = "linux")]
+    let Some(id) = (if id == crate::nursery::NO_ID { crate::nursery::forking::serve()? } else { Some(id) }) else {
+        return Ok(());
+    };
     let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     listener.set_nonblocking(true)?;
     rustix::process::setsid()?;
     tree::adopt_orphans();
     let mut keeper = Keeper {
-        address: Address { dir: dir.into(), id: id.to_string_lossy().into() },
+        address: Address { dir: dir.into(), id },
         listener,
         // A file size limit must fail a write, not kill the keeper.
         child_exits: signals(&[SIGCHLD, SIGXFSZ])?,

@@ -95,6 +95,8 @@ pub enum Command {
         #[serde(default)]
         env: Environment,
     },
+    /// Removes the threads that nobody has touched for long. Replies with [`crate::Pruned`].
+    Prune(crate::Prune),
     /// What is left out stays, and the empty name takes the thread's away.
     Rename {
         thread: String,
@@ -332,6 +334,7 @@ impl Command {
             | Self::Diff { env, .. }
             | Self::Export { env, .. }
             | Self::PruneJob { env, .. }
+            | Self::Prune(crate::Prune { env, .. })
             | Self::Undo(Undo { env, .. }) => (None, Some(env)),
             Self::Fork { caller, .. }
             | Self::Sessions { caller, .. }

@@ -7,6 +7,30 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Millis, ThreadInfo};
 
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Prune {
+    /// For how long a thread must have been left alone.
+    pub older_than_ms: Millis,
+    /// Only the threads of the project that holds this directory.
+    pub within: Option<PathBuf>,
+    /// Removes nothing, and only names the threads.
+    #[serde(default)]
+    pub dry_run: bool,
+    #[serde(default)]
+    pub env: crate::Environment,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Pruned {
+    /// The ids of the threads and jobs.
+    pub threads: Vec<String>,
+    /// How many saved copies of removed threads' worktrees were as old, and are gone too.
+    pub copies: usize,
+    /// What became of worktrees, and what could not be freed.
+    pub notes: Vec<String>,
+}
+
 /// Where a thread's first turns came from.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]

@@ -53,7 +53,9 @@ pub use editor::{FileOffer, FileRequest, Served};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Actor, Event, HOME_STREAM, Header, Opening, Record, Topic};
 pub use files::{Diff, FileChange, Others, Snapshot, Undid, Undo};
-pub use history::{BundledPatch, Caveats, Exported, Hit, Imported, Origin, OwnSession, OwnSessions, SearchQuery};
+pub use history::{
+    BundledPatch, Caveats, Exported, Hit, Imported, Origin, OwnSession, OwnSessions, Prune, Pruned, SearchQuery,
+};
 pub use home::{DAEMON_SUBCOMMAND, Home, REVIVE_SUBCOMMAND, SPEECH_SUBCOMMAND};
 pub use job::{
     Batch, Document, Flow, JobInfo, JobKind, JobResult, JobSpec, Landing, Outline, Plan, Product, Proof, Race,
@@ -114,6 +116,23 @@ fn cut(text: &str, bytes: usize) -> String {
         whole if whole.len() == text.len() => whole.to_owned(),
         start => format!("{start}\n… and {} more bytes\n", text.len() - start.len()),
     }
+}
+
+/// A whole number, with commas between its thousands.
+pub fn grouped(number: impl std::fmt::Display) -> String {
+    number.to_string().as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
+}
+
+pub fn count(number: impl std::fmt::Display, noun: &str) -> String {
+    let number = grouped(number);
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
+/// The known name that a slip of the fingers would have made this one.
+pub fn meant<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = head(typed, 100).to_lowercase();
+    let slips = known.into_iter().map(|name| (strsim::osa_distance(&typed, name), name));
+    slips.min().filter(|(slips, name)| *slips <= 1 + name.len() / 8).map(|(_, name)| name)
 }
 
 /// The first few of a list.

@@ -10,7 +10,7 @@ mod run;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-pub use history::{Diff, Export, Fork, Import, Search, Undo};
+pub use history::{Diff, Export, Fork, Import, Prune, Search, Undo};
 pub use run::{Flags, Run};
 
 const HELP: &str = "\
@@ -41,6 +41,7 @@ Threads:
   fork      Branch a thread at any turn
   close     End a thread's session and hide it
   rm        Delete threads for good
+  prune     Delete the threads that are long out of use, and free their space
 
 Jobs:
   flow      Run a file of steps
@@ -122,7 +123,9 @@ impl Cli {
     }
 }
 
+// Building the flags of every command would be a fifth of a prompt's time.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run one turn on an agent
     Run(Box<Run>),
@@ -358,6 +361,11 @@ pub enum Command {
         #[arg(value_name = "THREAD")]
         threads: Vec<String>,
     },
+    /// Delete the threads and jobs that are long out of use, and free their space
+    ///
+    /// Those that have work or something in the inbox stay. A worktree's files are first saved in its repository, and
+    /// that copy goes once it is as old.
+    Prune(history::Prune),
     /// Say yes to an ask
     Approve {
         ask: String,

@@ -139,6 +139,7 @@ impl Chat {
             Some(Err(())) => Ok(()),
             None if line.trim().is_empty() => Ok(()),
             None if slash::is_own(&line) => self.obey(&line).await,
+            None if self.is_mistyped(&line).await? => Ok(()),
             // Two slashes reach an agent's command that has the name of one of the chat's.
             None => self.send(line.strip_prefix('/').filter(|rest| slash::is_own(rest)).unwrap_or(&line), false).await,
         }

@@ -24,6 +24,7 @@ pub mod mcp;
 mod memory;
 mod policy;
 mod projects;
+mod prune;
 mod queue;
 mod report;
 pub mod run;
@@ -113,6 +114,7 @@ pub async fn dispatch(command: Command) -> Result<u8> {
         Command::Queue { thread, command, json } => queue::queue(client()?, thread, command, json.json).await,
         Command::Close { thread } => threads::close(client()?, thread).await,
         Command::Rm { threads } => threads::remove(client()?, threads).await,
+        Command::Prune(args) => prune::prune(client()?, args).await,
         Command::Inbox { list, clear, json } => inbox::inbox(client()?, list, clear, json.json).await,
         Command::Policy(args) => policy::policy(client()?, args).await,
         Command::Approve { ask, option, always } => {

@@ -31,6 +31,8 @@ pub struct Follow {
     pub view: Option<View>,
     pub prompter: Option<Prompter>,
     pub interrupts: Option<Interrupts>,
+    /// Though nothing else is shown, the user is told of an ask that holds the turn up.
+    pub names_asks: bool,
     /// Brought to each daemon that takes over, in case the waiting work has lost its own.
     pub env: Option<Environment>,
 }
@@ -99,7 +101,7 @@ impl Interrupts {
 
 impl Follow {
     pub fn new(thread: String, after: u64, until: Until) -> Self {
-        Self { thread, after, until, view: None, prompter: None, interrupts: None, env: None }
+        Self { thread, after, until, view: None, prompter: None, interrupts: None, names_asks: false, env: None }
     }
 
     pub async fn run(mut self, client: Client) -> Result<Followed> {
@@ -170,7 +172,7 @@ impl Follow {
 
     /// Shows whole lines of events, and tells whether the last one that matters was among them.
     fn take(&mut self, lines: &Bytes, followed: &mut Followed) -> Result<bool> {
-        let (mut start, mut over) = (0, false);
+        let (mut start, mut over, mut waiting) = (0, false, vec![]);
         for end in memchr::memchr_iter(b'\n', lines) {
             let line = &lines[std::mem::replace(&mut start, end + 1)..=end];
             let Some(header) = Header::peek(line) else { continue };
@@ -182,6 +184,11 @@ impl Follow {
                 self.prompter.as_mut().filter(|_| header.kind.starts_with("ask_") || header.kind == "task_update")
             {
                 prompter.note(event()?);
+            }
+            match (self.names_asks && header.kind.starts_with("ask_")).then(event).transpose()? {
+                Some(Event::AskOpened { ask }) => waiting.push(ask),
+                Some(Event::AskClosed { id, .. }) => waiting.retain(|ask| ask.id != id),
+                _ => {}
             }
             if let Some(view) = &mut self.view {
                 view.show(header.kind, line, self.prompter.as_ref().is_some_and(Prompter::can_ask))?;
@@ -205,6 +212,13 @@ impl Follow {
             if over {
                 break;
             }
+        }
+        for ask in waiting {
+            view::tell(&format!(
+                "It waits for your answer: {}\nSee `segue inbox`, or: segue approve {}",
+                ask.subject(),
+                ask.id
+            ));
         }
         // A job's other tasks go on while one is asking, and what they print must wait.
         let asking = self.prompter.as_ref().is_some_and(Prompter::is_asking);

@@ -17,9 +17,10 @@ pub use paint::{Paint, columns, inert, is_capable, json_inert, one_line, size};
 pub use screen::{Screen, rows};
 use segue_model::transcript::{Entry, Fold};
 use segue_model::{Ending, Error, Outcome, Record, Result, Topic};
+pub use segue_model::{count, grouped};
 pub use table::table;
 use transcript::Transcript;
-pub use words::{count, downloaded, exact_time, grouped, rough_time};
+pub use words::{downloaded, exact_time, rough_time};
 
 use crate::args::Format;
 use crate::stdio;
@@ -188,7 +189,9 @@ pub fn print_error(error: &Error) {
 
 pub fn error_card(error: &Error, paint: Paint) -> String {
     let hint = error.hint.as_ref().map(|hint| format!("{}\n", inert(hint))).unwrap_or_default();
-    format!("{} {}\n{hint}", paint.red("error:"), inert(&error.message))
+    // The system's words say it all.
+    let numbered = error.message.rsplit_once(" (os error ").filter(|(_, number)| number.len() <= 4);
+    format!("{} {}\n{hint}", paint.red("error:"), inert(numbered.map_or(&error.message, |(words, _)| words)))
 }
 
 pub fn print_ending(ending: &Ending) {

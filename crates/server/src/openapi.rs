@@ -61,6 +61,7 @@ impl Types {
             ("cancel", self.of::<Cancelled>()),
             ("queue", self.of::<Vec<QueuedPrompt>>()),
             ("remove", self.of::<Option<String>>()),
+            ("prune", self.of::<segue_model::Pruned>()),
             ("diff", self.of::<Diff>()),
             ("undo", self.of::<Undid>()),
             (

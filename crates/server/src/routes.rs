@@ -39,7 +39,10 @@ pub fn router(jobs: Arc<Jobs>, build: Build) -> Router {
             get(async |State(jobs): Jobbed, Query::<Caller>(caller)| reply(jobs.standings(&caller.cwd))),
         )
         .with_state(jobs.clone())
-        .route("/api/threads", get(async |State(hub): Hubbed, Query::<ThreadQuery>(query)| reply(hub.threads(&query))))
+        .route(
+            "/api/threads",
+            get(async |State(hub): Hubbed, Query::<ThreadQuery>(query)| written(hub.threads_as_json(&query))),
+        )
         .route("/api/projects", get(async |State(hub): Hubbed| reply(hub.projects())))
         .route(
             "/api/usage",
@@ -287,10 +290,7 @@ async fn command(State(voice): State<Arc<Voice>>, Extension(peer): Called, body:
         voice.execute(request, &peer).await
     };
     // In a task of its own, a command is finished even if its client hangs up.
-    match tokio::spawn(execute).await.unwrap_or_else(|error| Err(Error::internal(error))) {
-        Ok(json) => ([(header::CONTENT_TYPE, "application/json")], json).into_response(),
-        Err(error) => failure(error),
-    }
+    written(tokio::spawn(execute).await.unwrap_or_else(|error| Err(Error::internal(error))))
 }
 
 /// Cancels the work of these threads when it is dropped.
@@ -356,6 +356,11 @@ async fn refuse_newer_clients(State(own): State<Build>, request: Request, next: 
 
 fn reply(result: Result<impl Serialize>) -> Response {
     result.map_or_else(failure, |value| Json(value).into_response())
+}
+
+/// A reply that is JSON already.
+fn written(json: Result<String>) -> Response {
+    json.map_or_else(failure, |json| ([(header::CONTENT_TYPE, "application/json")], json).into_response())
 }
 
 fn failure(error: Error) -> Response {

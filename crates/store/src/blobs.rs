@@ -1,8 +1,12 @@
 //! Large events live in files, so that they neither bloat the database nor pass through its write-ahead log.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+use rusqlite::ToSql;
+
+use crate::packing;
 
 const INLINE_BYTES: usize = 256 << 10;
 
@@ -17,24 +21,22 @@ impl Blobs {
         self.0.join(stream).join(seq.to_string())
     }
 
-    /// Returns `json` if it belongs in its row. Otherwise it is on disk before the row that points to it.
-    pub fn keep_if_large<'a>(&self, stream: &str, seq: u64, json: &'a str) -> io::Result<Option<&'a str>> {
+    /// Returns `json` packed if it belongs in its row. Otherwise it is on disk before the row that points to it.
+    pub fn keep_if_large<'a>(&self, stream: &str, seq: u64, json: &'a str) -> io::Result<Option<Box<dyn ToSql + 'a>>> {
         if json.len() <= INLINE_BYTES {
-            return Ok(Some(json));
+            return packing::pack(json).map(Some);
         }
         let dir = self.0.join(stream);
         fs::create_dir_all(&dir)?;
         let mut file = File::create(self.path(stream, seq))?;
-        file.write_all(json.as_bytes())?;
+        file.write_all(&packing::compress(json)?)?;
         file.sync_data()?;
         File::open(dir)?.sync_all()?;
         Ok(None)
     }
 
     pub fn read(&self, stream: &str, seq: u64) -> io::Result<Vec<u8>> {
-        let mut json = vec![];
-        File::open(self.path(stream, seq))?.read_to_end(&mut json)?;
-        Ok(json)
+        packing::decompress(&fs::read(self.path(stream, seq))?)
     }
 
     pub fn discard(&self, stream: &str, seq: u64) {

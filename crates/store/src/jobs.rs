@@ -8,7 +8,7 @@ use segue_model::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::views::{all, one};
+use crate::queries::{all, one};
 use crate::{Attempt, Store, execute, seq, texts};
 
 pub(crate) fn fold(db: &Connection, stream: &str, seq: i64, turn: Option<u32>, event: &Event) -> Attempt<()> {

@@ -3,21 +3,14 @@
 use std::path::Path;
 
 use rusqlite::{Connection, params};
-use segue_model::{Device, Dollars, Ending, KnownLimit, Millis, Proposal, Result, Spent, UsageRow};
+use segue_model::{Device, Dollars, Ending, KnownLimit, Millis, Proposal, Result, Spent};
 
-use crate::views::{all, one};
+use crate::queries::{all, one};
 use crate::{Attempt, Store, execute, seq};
 
 /// The start of the local day that is `?1` days before that of the time `?2`.
-const DAY_START: &str = "unixepoch(?2 / 1000, 'unixepoch', 'localtime', 'start of day', -?1 || ' days', 'utc') * 1000";
-
-#[derive(Clone, Copy)]
-pub enum Grouping {
-    Day,
-    Project,
-    Agent,
-    Model,
-}
+pub(crate) const DAY_START: &str =
+    "unixepoch(?2 / 1000, 'unixepoch', 'localtime', 'start of day', -?1 || ' days', 'utc') * 1000";
 
 /// Fills in the leg that is open. One that never reached its agent has cost nothing.
 pub(crate) fn end_leg(db: &Connection, thread: &str, turn: Option<u32>, time: Millis, ending: &Ending) -> Attempt<()> {
@@ -51,36 +44,6 @@ pub(crate) fn end_leg(db: &Connection, thread: &str, turn: Option<u32>, time: Mi
 }
 
 impl Store {
-    pub fn usage(&self, by: Grouping, days: u32, now: Millis, project: Option<&Path>) -> Result<Vec<UsageRow>> {
-        let (name, order) = match by {
-            Grouping::Day => ("date(ended / 1000, 'unixepoch', 'localtime')", "1"),
-            Grouping::Project => ("project", "5 DESC"),
-            Grouping::Agent => ("agent", "5 DESC"),
-            Grouping::Model => ("model", "5 DESC"),
-        };
-        let sql = format!(
-            "SELECT {name}, count(DISTINCT thread || ':' || turn), sum(input), sum(output), sum(total), max(partial), sum(cost),
-             count(cost) < count(*), sum(max(ended - started, 0))
-             FROM spend WHERE ended >= {DAY_START} AND (?3 IS NULL OR project = ?3) GROUP BY 1 ORDER BY {order}"
-        );
-        let read = |row: &rusqlite::Row| {
-            let sum = |at| row.get::<_, Option<i64>>(at).map(|sum| sum.map(|sum| sum as u64));
-            Ok(UsageRow {
-                name: row.get(0)?,
-                turns: seq(row, 1)?,
-                input_tokens: sum(2)?,
-                output_tokens: sum(3)?,
-                total_tokens: sum(4)?,
-                tokens_partial: row.get(5)?,
-                cost: sum(6)?.map(Dollars),
-                cost_partial: row.get(7)?,
-                duration_ms: seq(row, 8)?,
-            })
-        };
-        let arguments = params![days.saturating_sub(1), now as i64, project.map(Path::to_string_lossy)];
-        self.with(|inner| Ok(inner.db.prepare_cached(&sql)?.query_map(arguments, read)?.collect::<Result<_, _>>()?))
-    }
-
     pub fn spent_today(&self, now: Millis) -> Result<Spent> {
         let sql = format!(
             "SELECT coalesce(sum(coalesce(estimate, total)), 0), coalesce(sum(cost), 0) FROM spend WHERE ended >= {DAY_START}"
@@ -96,11 +59,17 @@ impl Store {
         self.row(sql, [agent], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
+    /// Each thread that has had a turn here and is gone, with its project.
+    pub fn removed(&self) -> Result<Vec<(std::path::PathBuf, String)>> {
+        let sql = "SELECT DISTINCT json_array(project, thread) FROM spend WHERE thread NOT IN (SELECT id FROM threads)";
+        self.with(|inner| all(&inner.db, sql, []))
+    }
+
     pub fn known_limits(&self, now: Millis) -> Result<Vec<KnownLimit>> {
         let read =
             |row: &rusqlite::Row| Ok(KnownLimit { agent: row.get(0)?, until: seq(row, 1)?, stated: row.get(2)? });
         let sql = "SELECT agent, until, stated FROM limits WHERE until > ? ORDER BY until";
-        self.with(|inner| Ok(inner.db.prepare_cached(sql)?.query_map([now as i64], read)?.collect::<Result<_, _>>()?))
+        self.rows(sql, [now as i64], read)
     }
 
     /// The oldest come first.

@@ -5,8 +5,12 @@ mod feed;
 mod jobs;
 mod ledger;
 mod lines;
+mod packing;
+mod queries;
 mod schema;
 mod search;
+mod unlisted;
+mod usage;
 mod views;
 
 use std::ops::RangeInclusive;
@@ -16,10 +20,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use blobs::Blobs;
 use bytes::Bytes;
 pub use feed::Follower;
-pub use ledger::Grouping;
+pub use queries::ThreadFilter;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, params};
 use segue_model::{Draft, Error, Event, Header, Millis, Record, Result};
-pub use views::ThreadFilter;
 
 /// A repeat of a command gets its first result for as long as this many later commands have not come.
 const REMEMBERED_COMMANDS: i64 = 10_000;
@@ -30,6 +33,7 @@ pub struct Store {
     inner: Mutex<Inner>,
     /// Held by whoever is bringing the search index up to date.
     indexing: Mutex<()>,
+    sweeping: Mutex<()>,
 }
 
 struct Inner {
@@ -127,7 +131,8 @@ impl Store {
             let last_seq = db.query_row("SELECT coalesce(max(seq), 0) FROM events", [], |row| seq(row, 0))?;
             Ok(Inner { db, blobs: Blobs::beside(&path), feed: feed::Feed::default(), last_seq })
         };
-        Ok(Self { indexing: Mutex::default(), inner: Mutex::new(open().map_err(|fault| fault.explain(&path))?), path })
+        let inner = Mutex::new(open().map_err(|fault| fault.explain(&path))?);
+        Ok(Self { indexing: Mutex::default(), sweeping: Mutex::default(), inner, path })
     }
 
     fn lock(&self) -> MutexGuard<'_, Inner> {
@@ -147,31 +152,6 @@ impl Store {
     /// Commits, and only then shows the events to followers. A commit that ends a turn is synced first.
     pub fn commit(&self, commit: Commit) -> Result<()> {
         self.with(|inner| inner.commit(&commit))
-    }
-
-    /// Stores a whole new stream with the times that its events had elsewhere, or none of it.
-    pub fn seed(
-        &self,
-        stream: &str,
-        events: impl Iterator<Item = Result<(Millis, Draft)>>,
-        reply: (&str, &str),
-    ) -> Result<()> {
-        self.with(|inner| {
-            let mut seq = inner.last_seq;
-            let written = inner.synced(true, |inner| {
-                for event in events {
-                    let (time, draft) = event.map_err(Fault::Refused)?;
-                    seq += 1;
-                    inner.write(&Commit { stream, time, drafts: &[draft], ..Commit::default() }, seq)?;
-                }
-                inner.write(&Commit { stream, reply: Some(reply), ..Commit::default() }, seq)
-            });
-            written.inspect_err(|_| inner.blobs.remove(stream))?;
-            inner.last_seq = seq;
-            inner.feed.rouse(stream);
-            inner.feed.changes.send_replace(());
-            Ok(())
-        })
     }
 
     /// The result of an earlier command with this id.
@@ -275,15 +255,10 @@ impl Inner {
             )
         };
         let removes = commit.drafts.iter().any(|draft| matches!(draft.event, Some(Event::ThreadRemoved { .. })));
-        if removes {
-            self.db.execute_batch("PRAGMA secure_delete = ON")?;
-        }
         let first = self.last_seq + 1;
-        let written = self.synced(commit.drafts.iter().any(lasting), |inner| inner.write(commit, first));
-        if removes {
-            // Leaves no old page in the write-ahead log.
-            let _ = self.db.execute_batch("PRAGMA secure_delete = OFF; PRAGMA wal_checkpoint(TRUNCATE)");
-        }
+        let write =
+            |inner: &mut Self| inner.synced(commit.drafts.iter().any(lasting), |inner| inner.write(commit, first));
+        let written = if removes { self.erasing(write) } else { write(self) };
         if written.is_err() {
             (first..).zip(commit.drafts).for_each(|(seq, _)| self.blobs.discard(commit.stream, seq));
             return written;
@@ -307,11 +282,19 @@ impl Inner {
         }
         for draft in commit.drafts {
             if let Some(Event::ThreadRemoved { id }) = &draft.event {
-                self.blobs.remove(id);
                 self.feed.interrupt(Some(id), &Error::not_found(format!("thread {id} was removed")));
             }
         }
         Ok(())
+    }
+
+    /// What is deleted meanwhile is overwritten too.
+    fn erasing(&mut self, work: impl FnOnce(&mut Self) -> Attempt<()>) -> Attempt<()> {
+        self.db.execute_batch("PRAGMA secure_delete = ON")?;
+        let done = work(self);
+        // If this fails, later commits merely take longer.
+        let _ = self.db.execute_batch("PRAGMA secure_delete = OFF");
+        done
     }
 
     fn synced(&mut self, sync: bool, work: impl FnOnce(&Self) -> Attempt<()>) -> Attempt<()> {
@@ -335,25 +318,29 @@ impl Inner {
         done
     }
 
+    fn insert(&self, stream: &str, seq: u64, time: Millis, draft: &Draft) -> Attempt<()> {
+        let inline = self.blobs.keep_if_large(stream, seq, &draft.json)?;
+        let row = params![seq as i64, stream, time as i64, draft.actor.as_str(), draft.turn, inline];
+        execute(&self.db, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", row)
+    }
+
     fn write(&self, commit: &Commit, first: u64) -> Attempt<()> {
         let (db, stream) = (&self.db, commit.stream);
-        let mut insert = db.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)")?;
         let mut folding = views::Folding::new(db, stream);
         for (seq, draft) in (first..).zip(commit.drafts) {
-            let inline = self.blobs.keep_if_large(stream, seq, &draft.json)?;
-            insert.execute(params![
-                seq as i64,
-                stream,
-                commit.time as i64,
-                draft.actor.as_str(),
-                draft.turn,
-                inline
-            ])?;
+            if let Some(Event::ThreadCreated { .. }) = draft.event {
+                unlisted::reclaim_id(db, stream)?;
+            }
+            self.insert(stream, seq, commit.time, draft)?;
             if let Some(event) = &draft.event {
                 folding.apply(seq, commit.time, draft.turn, event)?;
             }
             if let Some(Event::ThreadRemoved { id }) = &draft.event {
-                execute(db, "DELETE FROM events WHERE stream = ?", [id])?;
+                execute(
+                    db,
+                    "INSERT INTO unlisted VALUES (?, 1) ON CONFLICT DO UPDATE SET removed = max(removed, 1)",
+                    [id],
+                )?;
                 execute(db, "DELETE FROM checkpoints WHERE stream = ?", [id])?;
             }
         }

@@ -1,13 +1,15 @@
 //! Events as viewers get them: one line of JSON each, led by the fields of [`segue_model::Header`].
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::ops::Range;
 
+use rusqlite::types::ValueRef;
 use rusqlite::{Connection, params};
 use segue_model::{Millis, rfc3339};
 
 use crate::blobs::Blobs;
-use crate::{Attempt, Commit, Page, seq};
+use crate::{Attempt, Commit, Page, packing, seq};
 
 struct Line<'a> {
     seq: u64,
@@ -66,16 +68,13 @@ pub fn read(
     while let Some(row) = rows.next()? {
         let text = |column| row.get_ref(column).and_then(|value| Ok(value.as_str_or_null()?));
         let (number, stream) = (seq(row, 0)?, text(1)?.unwrap_or_default());
-        let large;
-        let json = match text(5)? {
-            Some(json) => json.as_bytes(),
-            None => {
-                large = blobs.read(stream, number)?;
-                &large
-            }
+        let json: Cow<[u8]> = match row.get_ref(5)? {
+            ValueRef::Text(json) => json.into(),
+            ValueRef::Blob(frame) => packing::decompress(frame)?.into(),
+            _ => blobs.read(stream, number)?.into(),
         };
         let (time, actor) = (seq(row, 2)?, text(3)?.unwrap_or_default());
-        Line { seq: number, stream, time, actor, turn: row.get(4)?, json }.append_to(&mut lines);
+        Line { seq: number, stream, time, actor, turn: row.get(4)?, json: &json }.append_to(&mut lines);
         range = Some((range.map_or(number, |(first, _)| first), number));
         if lines.len() > budget {
             break;

@@ -10,11 +10,15 @@ use crate::{Attempt, Fault};
 
 /// Once released, a migration never changes: add another.
 pub const MIGRATIONS: &[&str] = &["
-    -- `json` is null when the event is large and kept in a file.
+    -- `json` is packed, or null when the event is large and kept in a file.
     CREATE TABLE events (
-        seq INTEGER PRIMARY KEY, stream TEXT NOT NULL, time INTEGER NOT NULL, actor TEXT NOT NULL, turn INTEGER, json TEXT
+        seq INTEGER PRIMARY KEY, stream TEXT NOT NULL, time INTEGER NOT NULL, actor TEXT NOT NULL, turn INTEGER, json ANY
     ) STRICT;
     CREATE INDEX events_by_stream ON events (stream);
+
+    -- Streams that are being copied in, or that were removed and are being deleted. With `removed` at 2,
+    -- some of their words are in the index until it is merged.
+    CREATE TABLE unlisted (stream TEXT PRIMARY KEY, removed INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
     -- Work in progress, and the results of recent commands.
     CREATE TABLE checkpoints (stream TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT;
@@ -23,7 +27,7 @@ pub const MIGRATIONS: &[&str] = &["
     -- Views, which can be rebuilt from `events`. `touched` is the `seq` of the thread's latest prompt.
     CREATE TABLE threads (
         id TEXT PRIMARY KEY, project TEXT NOT NULL, name TEXT, cwd TEXT NOT NULL, closed INTEGER NOT NULL,
-        touched INTEGER NOT NULL, info TEXT NOT NULL, job TEXT
+        touched INTEGER NOT NULL, job TEXT, busy INTEGER NOT NULL, updated INTEGER NOT NULL, info TEXT NOT NULL
     ) STRICT;
     CREATE UNIQUE INDEX threads_by_name ON threads (project, name);
     CREATE INDEX threads_by_cwd ON threads (cwd, touched) WHERE job IS NULL;
@@ -48,17 +52,18 @@ pub const MIGRATIONS: &[&str] = &["
 
     -- Search. Turn 0 is a thread's name and title.
     CREATE TABLE unindexed (thread TEXT, turn INTEGER, PRIMARY KEY (thread, turn)) STRICT, WITHOUT ROWID;
-    CREATE TABLE passages (id INTEGER PRIMARY KEY, thread TEXT NOT NULL, turn INTEGER NOT NULL, text TEXT NOT NULL) STRICT;
+    CREATE TABLE passages (id INTEGER PRIMARY KEY, thread TEXT NOT NULL, turn INTEGER NOT NULL, text ANY NOT NULL) STRICT;
+    CREATE VIEW passage_texts AS SELECT id, unpack(text) AS text FROM passages;
     CREATE INDEX passages_by_turn ON passages (thread, turn);
     CREATE VIRTUAL TABLE words USING fts5 (
-        text, content = passages, content_rowid = id, columnsize = 0, tokenize = 'unicode61 remove_diacritics 2'
+        text, content = passage_texts, content_rowid = id, columnsize = 0, tokenize = 'unicode61 remove_diacritics 2'
     );
     INSERT INTO words (words, rank) VALUES ('secure-delete', 1);
     CREATE TRIGGER passage_added AFTER INSERT ON passages BEGIN
-        INSERT INTO words (rowid, text) VALUES (new.id, new.text);
+        INSERT INTO words (rowid, text) VALUES (new.id, unpack(new.text));
     END;
     CREATE TRIGGER passage_removed AFTER DELETE ON passages BEGIN
-        INSERT INTO words (words, rowid, text) VALUES ('delete', old.id, old.text);
+        INSERT INTO words (words, rowid, text) VALUES ('delete', old.id, unpack(old.text));
     END;
 
     -- One row for each leg of a turn. It outlasts its thread.
@@ -100,6 +105,7 @@ pub fn open(path: &Path, migrations: &[&str]) -> Attempt<Connection> {
             format!("{} was written by a newer Segue (format {version}; this one reads up to {known})", path.display());
         return Err(Fault::Refused(Error::internal(message).hint("Upgrade Segue. The file was not changed.")));
     };
+    crate::packing::teach(&db)?;
     db.set_prepared_statement_cache_capacity(64);
     db.execute_batch(
         "PRAGMA synchronous = NORMAL; PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL;

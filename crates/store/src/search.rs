@@ -48,15 +48,10 @@ impl Indexer<'_> {
         if std::mem::take(&mut self.bytes) == 0 {
             return Ok(());
         }
-        self.store.with(|inner| {
-            // The index moves its words about, and a copy left behind would outlive the thread's removal.
-            inner.db.execute_batch("PRAGMA secure_delete = ON")?;
-            let written = inner.transact(|inner| {
-                batch.iter().try_for_each(|(thread, turn, change)| inner.index(thread, *turn, change))
-            });
-            inner.db.execute_batch("PRAGMA secure_delete = OFF")?;
-            written
-        })
+        let write =
+            |inner: &Inner| batch.iter().try_for_each(|(thread, turn, change)| inner.index(thread, *turn, change));
+        // The index moves its words about, and a copy left behind would outlive the thread's removal.
+        self.store.with(|inner| inner.erasing(|inner| inner.transact(write)))
     }
 
     /// A turn that has not ended is indexed as far as it has got, and again later.
@@ -103,7 +98,7 @@ impl Inner {
             Change::Add(words) => execute(
                 db,
                 "INSERT INTO passages SELECT NULL, id, ?2, ?3 FROM threads WHERE id = ?1",
-                params![thread, turn, words],
+                params![thread, turn, crate::packing::pack(words)?],
             ),
             Change::Done => {
                 let sql = "SELECT concat_ws(char(10), name, info ->> 'title') FROM threads WHERE id = ?1 AND ?2 = 0";
@@ -135,11 +130,19 @@ impl Store {
 
     /// The threads that have the words, with the latest mention first. It blocks while it catches up.
     pub fn search(&self, words: &str, project: Option<&Path>, limit: usize) -> Result<Vec<Hit>> {
-        let expression = expression(words)?;
+        let (whole, beginnings) = (expression(words, false)?, expression(words, true)?);
         self.index(true, &|| false)?;
+        // A whole word is read only as far as it is needed, and a beginning through all of the index.
+        match self.hits(&whole, project, limit, whole == beginnings)? {
+            Some(hits) => Ok(hits),
+            None => Ok(self.hits(&beginnings, project, limit, true)?.unwrap_or_default()),
+        }
+    }
+
+    fn hits(&self, expression: &str, project: Option<&Path>, limit: usize, even_few: bool) -> Result<Option<Vec<Hit>>> {
         self.with(|inner| {
             let sql = "SELECT p.id, p.thread, p.turn FROM words CROSS JOIN passages p ON p.id = words.rowid
-                       WHERE words MATCH ?1 AND (?2 IS NULL OR (SELECT project FROM threads WHERE id = p.thread) = ?2)
+                       CROSS JOIN threads t ON t.id = p.thread WHERE words MATCH ?1 AND (?2 IS NULL OR project = ?2)
                        ORDER BY words.rowid DESC";
             let mut query = inner.db.prepare_cached(sql)?;
             let mut rows = query.query(params![expression, project.map(Path::to_string_lossy)])?;
@@ -149,6 +152,9 @@ impl Store {
                 if seen.insert(thread.clone()) {
                     hits.push((row.get::<_, i64>(0)?, thread, row.get::<_, u32>(2)?));
                 }
+            }
+            if hits.len() < limit && !even_few {
+                return Ok(None);
             }
             // One query for all, since each would gather the words that a prefix begins anew.
             let sql = "SELECT rowid, snippet(words, 0, char(1), char(2), '…', 18) FROM words
@@ -163,7 +169,7 @@ impl Store {
                 let (snippet, matches) = unmarked(&marked?);
                 Ok(Hit { thread, name, title, project, turn: (turn > 0).then_some(turn), updated, snippet, matches })
             };
-            hits.into_iter().zip(snippets).map(hit).collect()
+            hits.into_iter().zip(snippets).map(hit).collect::<Attempt<_>>().map(Some)
         })
     }
 }
@@ -201,7 +207,7 @@ fn prepared(text: &str) -> String {
 }
 
 /// Every word is quoted, so that none is taken for one of the index's operators.
-fn expression(words: &str) -> Result<String> {
+fn expression(words: &str, as_prefixes: bool) -> Result<String> {
     if words.len() > MAX_QUERY_BYTES {
         return Err(Error::usage(format!("the query is over the limit of {MAX_QUERY_BYTES} bytes")));
     }
@@ -213,7 +219,7 @@ fn expression(words: &str) -> Result<String> {
             terms.push(format!(
                 "\"{}\"{}",
                 prepared(piece),
-                if !is_phrase && last_word >= SHORTEST_PREFIX { "*" } else { "" }
+                if as_prefixes && !is_phrase && last_word >= SHORTEST_PREFIX { "*" } else { "" }
             ));
         }
     }

@@ -58,11 +58,50 @@ fn removing_a_thread_frees_its_files_but_not_its_numbers() {
     assert!(store.event(2).unwrap().unwrap().len() > 1 << 20);
     assert!(dir.path().join("blobs/a/2").exists());
     commit(&store, HOME_STREAM, None, [Event::ThreadRemoved { id: "a".into() }]);
-    assert!(!dir.path().join("blobs/a").exists());
     drop(store);
     let store = Store::open(dir.path()).unwrap();
+    store.sweep(&|| false).unwrap();
+    assert!(!dir.path().join("blobs/a").exists() && store.unlisted().unwrap().is_empty());
     commit(&store, "b", None, [diagnostic(1)]);
     assert_eq!(seqs(&store.read(&[], 0).unwrap().unwrap()), [3, 4]);
+}
+
+fn created() -> Event {
+    Event::ThreadCreated { name: None, project: "/p".into(), settings: Settings::default(), job: None }
+}
+
+#[test]
+fn a_sweep_spares_a_new_thread_with_a_removed_ones_id() {
+    let (_dir, store) = store();
+    commit(&store, "a", None, [created(), diagnostic(1)]);
+    commit(&store, HOME_STREAM, None, [Event::ThreadRemoved { id: "a".into() }]);
+    commit(&store, "a", None, [created(), diagnostic(1)]);
+    store.sweep(&|| false).unwrap();
+    assert_eq!(seqs(&store.read(&["a".into()], 0).unwrap().unwrap()), [4, 5]);
+}
+
+#[test]
+fn others_commit_while_a_stream_is_staged_and_it_is_no_thread_until_revealed() {
+    let (_dir, store) = store();
+    let mut drafts = Drafts::default();
+    std::iter::once(created()).chain((0..20).map(|_| diagnostic(200_000))).for_each(|it| drafts.push(Actor::User, it));
+    let events = drafts.take().into_iter().map(|draft| {
+        commit(&store, "other", None, [diagnostic(1)]);
+        Ok((1000, draft))
+    });
+    let staged = store.stage("a", events).unwrap();
+    store.sweep(&|| false).unwrap();
+    assert_eq!((store.thread("a").unwrap(), store.unlisted().unwrap()), (None, vec!["a".to_owned()]));
+    store.reveal(staged, ("command", "a")).unwrap();
+    let mut count = 0;
+    store
+        .each_line("a", 0..=u64::MAX, |_, _| {
+            count += 1;
+            Ok(())
+        })
+        .unwrap();
+    assert_eq!((count, store.last_seq(), store.unlisted().unwrap().len()), (21, 42, 0));
+    assert!(store.thread("a").unwrap().is_some() && store.reply("command").unwrap().is_some());
 }
 
 #[tokio::test]
@@ -91,9 +130,30 @@ fn a_commit_that_does_not_fit_leaves_no_trace() {
     commit(&store, "a", None, [diagnostic(1)]);
     store.lock().db.execute_batch("PRAGMA max_page_count = 1").unwrap();
     let mut drafts = Drafts::default();
-    drafts.push(Actor::Segue, diagnostic(100_000));
+    (0..100).for_each(|_| drafts.push(Actor::Segue, diagnostic(900)));
     let (checkpoint, reply) = (Checkpoint::Save("{}"), Some(("id", "1")));
     let error = store.commit(Commit { stream: "a", time: 0, drafts: &drafts.take(), checkpoint, reply }).unwrap_err();
     assert!(error.message.ends_with("the disk is full"), "{error}");
     assert_eq!((store.last_seq(), store.checkpoint("a").unwrap(), store.reply("id").unwrap()), (1, None, None));
+}
+
+#[test]
+fn a_removed_threads_words_leave_the_file_whether_erased_or_merged_away() {
+    for others in [1, 300] {
+        let (dir, store) = store();
+        let named = |name: String| Event::Renamed { name: Some(name), title: None };
+        for id in (0..others).map(|number| format!("t{number}")) {
+            commit(&store, &id, None, [created(), named(format!("{id} stays"))]);
+        }
+        commit(&store, "gone", None, [created(), named("zebrafish".into())]);
+        assert_eq!(store.search("zebraf", None, 10).unwrap().len(), 1);
+        commit(&store, HOME_STREAM, None, [Event::ThreadRemoved { id: "gone".into() }]);
+        assert!(store.search("zebrafish", None, 10).unwrap().is_empty());
+        store.sweep(&|| false).unwrap();
+        for file in ["log.db", "log.db-wal"] {
+            assert!(!String::from_utf8_lossy(&std::fs::read(dir.path().join(file)).unwrap()).contains("ebrafish"));
+        }
+        assert_eq!(store.search("stays", None, 1000).unwrap().len(), others);
+        store.lock().db.execute("INSERT INTO words (words, rank) VALUES ('integrity-check', 1)", []).unwrap();
+    }
 }

@@ -1,6 +1,5 @@
 //! The orders that change something.
 
-use segue_attention::counted;
 use segue_hub::now;
 use segue_model::{
     Accepted, Cancelled, Command, Error, Intent, JobSpec, Memories, MemoryRequest, NewMemory, Plan, Prompt, Race,
@@ -148,7 +147,9 @@ impl Exchange<'_> {
             (_, false) => one(format!(
                 "Turn {turn} is out of the conversation. Its files have no snapshot, and stay as they are."
             )),
-            _ if missed.is_empty() => one(format!("Took back turn {turn}, and {}.", counted(files.len(), "file"))),
+            _ if missed.is_empty() => {
+                one(format!("Took back turn {turn}, and {}.", segue_model::count(files.len(), "file")))
+            }
             _ => one(format!("Took back turn {turn}, but not {}.", segue_model::some_of(&missed))),
         }
     }

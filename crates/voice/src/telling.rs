@@ -1,6 +1,6 @@
 //! The orders that only ask.
 
-use segue_attention::{Piece, counted, plainly};
+use segue_attention::{Piece, plainly};
 use segue_model::{Command, InboxRow, News, Result, Status, ThreadInfo};
 
 use crate::{ATTENTIVE, Exchange, name_of, title_of};
@@ -33,8 +33,11 @@ impl Exchange<'_> {
         let others = inbox.iter().rev().filter(|row| !matches!(row, InboxRow::Ask(_)));
         let others: Vec<_> = others.map(|row| Piece::of(row, None).delivery.speech).collect();
         let Some(first) = asks.first() else { return Ok(first_few(others, "Nothing needs you.")) };
-        let more = Some(others.len()).filter(|more| *more > 0).map(|more| format!(", and {}", counted(more, "update")));
-        let told = vec![format!("{}{}.", counted(asks.len(), "ask"), more.unwrap_or_default()), self.name(first)?];
+        let more = Some(others.len())
+            .filter(|more| *more > 0)
+            .map(|more| format!(", and {}", segue_model::count(more, "update")));
+        let told =
+            vec![format!("{}{}.", segue_model::count(asks.len(), "ask"), more.unwrap_or_default()), self.name(first)?];
         Ok(self.put(told, 2 * ATTENTIVE))
     }
 

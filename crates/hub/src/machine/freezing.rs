@@ -6,6 +6,10 @@ use super::Machine;
 
 impl Machine {
     pub fn check_at_rest(&self) -> Result<()> {
+        if self.thread.asks > 0 {
+            let error = Error::usage(format!("thread {} is still working, and waits for your answer", self.thread.id));
+            return Err(error.hint("Answer it in `segue inbox`, or stop it with `segue cancel`."));
+        }
         let is_busy = self.state.has_work() || (self.state.agent.is_some() && !self.is_idle());
         if is_busy || self.hub.existing(&self.thread.id)?.running.is_some() {
             let error = Error::usage(format!("thread {} is still working", self.thread.id));

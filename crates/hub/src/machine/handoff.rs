@@ -71,8 +71,9 @@ impl Machine {
         self.drafts.turn = Some(job.turn);
         self.drafts.push(Actor::Segue, Event::TurnStarted { settings: job.settings.clone() });
         if let Some(passed) = passed {
-            let until = rfc3339::format(self.limited_until(&passed).unwrap_or(self.now));
-            self.switch(passed.runner(), &job.settings, format!("it is taken to be at its limit until {until}"));
+            let left = self.limited_until(&passed).unwrap_or_default().saturating_sub(self.now);
+            let left = segue_model::format_duration(left.next_multiple_of(1000));
+            self.switch(passed.runner(), &job.settings, format!("it is taken to be at its limit for another {left}"));
         } else if let Some(before) = before.filter(|before| *before != job.settings.agent) {
             self.switch(before, &job.settings, "that is the agent chosen for this thread".into());
         }

@@ -10,6 +10,7 @@ mod ignored;
 mod index;
 mod merge;
 mod parcels;
+mod reclaim;
 mod refs;
 mod restore;
 mod take;

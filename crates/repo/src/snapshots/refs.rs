@@ -14,13 +14,31 @@ impl Snapshots {
         self.update(&names.iter().map(String::as_str).collect::<Vec<_>>(), &script)
     }
 
-    /// Lets go of the name `prefix` and those below it: `a` covers `a/1`, and not `ab`.
-    pub fn forget(&self, prefix: &str) -> Result<()> {
+    /// Lets go of the name `prefix` and those below it, and returns what they kept. `a` covers `a/1`, and not `ab`.
+    pub fn forget(&self, prefix: &str) -> Result<Vec<TreeId>> {
+        self.forget_where(prefix, |_, _| true)
+    }
+
+    /// The same for the rescues that are `unwanted` by their name and their time in seconds.
+    pub fn forget_rescues(&self, unwanted: impl Fn(&str, u64) -> bool) -> Result<Vec<TreeId>> {
+        self.forget_where("recovery", |name, time| {
+            name.rsplit('/').next().zip(time).is_some_and(|(name, time)| unwanted(name, time))
+        })
+    }
+
+    fn forget_where(&self, prefix: &str, unwanted: impl Fn(&str, Option<u64>) -> bool) -> Result<Vec<TreeId>> {
         let prefix = full_name(prefix.strip_suffix('/').unwrap_or(prefix))?;
-        let found = self.git.run(&["for-each-ref", "--format=%(refname)", &prefix], b"")?;
+        let format = "--format=%(refname) %(objectname) %(committerdate:unix)";
+        let found = self.git.run(&["for-each-ref", format, &prefix], b"")?;
         let found = String::from_utf8_lossy(&found);
-        let names: Vec<_> = found.lines().collect();
-        self.update(&names, &names.iter().map(|name| format!("delete {name}\n")).collect::<String>())
+        let chosen = found.lines().filter_map(|line| {
+            let mut words = line.split(' ');
+            let (name, id) = (words.next()?, words.next()?.parse::<TreeId>().ok()?);
+            unwanted(name, words.next().and_then(|time| time.parse().ok())).then_some((name, id))
+        });
+        let (names, ids): (Vec<_>, Vec<_>) = chosen.unzip();
+        let script: String = names.iter().map(|name| format!("delete {name}\n")).collect();
+        if names.is_empty() { Ok(ids) } else { self.update(&names, &script).map(|()| ids) }
     }
 
     /// Commits the files as they are on top of the worktree's own commits, and returns the ref that keeps it all.

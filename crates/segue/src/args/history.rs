@@ -90,3 +90,29 @@ pub struct Import {
     #[command(flatten)]
     pub json: Json,
 }
+
+#[derive(Args)]
+pub struct Prune {
+    /// For how long a thread must have been left alone
+    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = age)]
+    pub older_than: u64,
+    /// Only in this project
+    #[arg(long)]
+    pub here: bool,
+    /// Only print the ids of the threads
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Do not ask first
+    #[arg(short, long)]
+    pub yes: bool,
+    #[command(flatten)]
+    pub json: Json,
+}
+
+/// A bare number would be seconds, where whoever typed it may well have meant days.
+fn age(text: &str) -> Result<u64, String> {
+    match text.trim().parse::<f64>() {
+        Ok(number) if number != 0.0 => Err(format!("give a unit, as in {}d", text.trim())),
+        _ => segue_model::parse_duration(text),
+    }
+}

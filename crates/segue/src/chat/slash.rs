@@ -62,6 +62,21 @@ impl Chat {
         Ok(())
     }
 
+    /// Says so if the line is nearly one of the chat's commands, and none of the agent's.
+    pub(super) async fn is_mistyped(&mut self, line: &str) -> Result<bool> {
+        let Some(word) = line.strip_prefix('/').and_then(|rest| rest.split(char::is_whitespace).next()) else {
+            return Ok(false);
+        };
+        let (own, next) = (names(), self.next().clone());
+        match segue_model::meant(word, own.iter().map(String::as_str)).filter(|_| !word.contains('/')) {
+            Some(meant) if self.warm(next).await?.iter().all(|theirs| theirs != word) => {
+                self.print(&view::inert(&format!("Nothing was sent: there is no /{word}. Did you mean /{meant}?")));
+                Ok(true)
+            }
+            _ => Ok(false),
+        }
+    }
+
     async fn carry_out(&mut self, command: Slash) -> Result<String> {
         let thread =
             self.thread.as_ref().map(|thread| thread.id.clone()).ok_or_else(|| Error::usage("there is no turn yet"));

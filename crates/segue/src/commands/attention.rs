@@ -44,7 +44,9 @@ pub async fn focus(mut client: Client, args: Focus) -> Result<()> {
         return stdio::json(&json!({"focus": focus, "holding": holding, "held": held}));
     }
     let lines = [
-        Some(holding.map_or("Nothing is held back now.".into(), |rule| format!("Now: {rule}, with {held} held."))),
+        Some(holding.map_or("Nothing is held back now.".into(), |rule| {
+            if held == 0 { format!("Now: {rule}.") } else { format!("Now: {rule}, with {held} held.") }
+        })),
         focus.quiet.map(|hours| format!("Quiet hours: {hours} {}", focus.zone.unwrap_or_default())),
         focus.project.map(|project| format!("Only this project: {}", project.display())),
         (!focus.through.is_empty())
@@ -88,7 +90,7 @@ pub async fn devices(mut client: Client, json: bool) -> Result<()> {
     let terminals = present.iter().enumerate().filter(|(_, seat)| seat.device.is_none() && seat.form == Form::Terminal);
     let rows = devices.iter().map(|device| cells(Some(device), seat_of(device)));
     if devices.is_empty() {
-        view::tell("No device yet. Add one with `segue pair`.");
+        view::tell("No device is paired yet. Add one with `segue pair`.");
     }
     let rows = rows.chain(terminals.map(|(place, _)| cells(None, Some(place))));
     view::table(["DEVICE", "ACCESS", "HERE AS", "CAN", "USED", "PLACE", "NAME"], rows.collect(), "")

@@ -43,10 +43,10 @@ pub async fn export(mut client: Client, Export { thread, output, markdown, json 
     }
     let patch = match exported.patch {
         Some(0) => ", and no uncommitted changes".into(),
-        Some(bytes) => format!(" and a patch of {}", view::count(bytes as u64, "byte")),
+        Some(bytes) => format!(" and a patch of {}", view::count(bytes, "byte")),
         None => String::new(),
     };
-    view::tell(&format!("Wrote {}{patch} to {}.", view::count(exported.turns.into(), "turn"), exported.file.display()));
+    view::tell(&format!("Wrote {}{patch} to {}.", view::count(exported.turns, "turn"), exported.file.display()));
     tell_caveats(&exported.caveats);
     view::tell(&format!(
         "Masked known secrets in {}. Others may remain: read it before you share it.",
@@ -132,7 +132,7 @@ pub async fn import(mut client: Client, Import { file, name, apply, patch, json 
             " Its uncommitted changes were not applied: `segue import FILE --patch` prints them, for `git apply`."
         }
     };
-    history::introduce(&thread, &format!("Imported {}.{changes}", view::count(thread.turns.into(), "turn")), json.json)
+    history::introduce(&thread, &format!("Imported {}.{changes}", view::count(thread.turns, "turn")), json.json)
 }
 
 /// Git refuses a patch that reaches outside the worktree or into `.git`, and applies all of it or none.

@@ -17,7 +17,7 @@ pub async fn daemon(mut client: Client, command: Option<Daemon>, json: bool) -> 
     }
     stdio::out(match status.pid.zip(status.version) {
         Some((pid, version)) => {
-            format!("running: pid {pid}, version {version}, {}\n", view::count(status.threads as u64, "live thread"))
+            format!("running: pid {pid}, version {version}, {}\n", view::count(status.threads, "live thread"))
         }
         None => "not running\n".into(),
     })

@@ -26,7 +26,7 @@ pub async fn fork(mut client: Client, thread: Option<String>, args: Fork, json: 
 pub async fn adopt(mut client: Client, words: Vec<String>, name: Option<String>, json: bool) -> Result<()> {
     let session = Some(words.join("/")).filter(|session| !session.is_empty());
     let thread: ThreadInfo = client.command(Command::Adopt { session, name, caller: context::caller()? }).await?;
-    let turns = view::count(thread.turns.into(), "turn");
+    let turns = view::count(thread.turns, "turn");
     introduce(&thread, &format!("{}: {turns} in {}.", origin(&thread), thread.settings.cwd.display()), json)
 }
 

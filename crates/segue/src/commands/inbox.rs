@@ -22,7 +22,7 @@ pub async fn inbox(mut client: Client, list: bool, clear: bool, json: bool) -> R
         for turn in &turns {
             mark_seen(&mut client, turn).await?;
         }
-        view::tell(&format!("Cleared {}.", view::count(turns.len() as u64, "turn")));
+        view::tell(&format!("Cleared {}.", view::count(turns.len(), "turn")));
     } else if rows.is_empty() {
         view::tell("Nothing is waiting.");
     } else if !list && view::is_capable(std::io::stdin()) && view::is_capable(std::io::stdout()) {
@@ -119,7 +119,7 @@ async fn work_through(mut client: Client, paint: Paint) -> Result<()> {
     view::tell(&if skipped.is_empty() {
         "Nothing else is waiting.".into()
     } else {
-        format!("{} left.", view::count(skipped.len() as u64, "item"))
+        format!("{} left.", view::count(skipped.len(), "item"))
     });
     Ok(())
 }

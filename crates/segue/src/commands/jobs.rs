@@ -85,7 +85,11 @@ pub async fn race(client: Client, mut args: args::Race) -> Result<u8> {
 }
 
 pub async fn land(mut client: Client, args: args::Land) -> Result<u8> {
-    let mut source = context::thread(&mut client, args.source.clone()).await?;
+    let mut source = context::thread(&mut client, args.source.clone()).await.map_err(|error| match &args.source {
+        Some(name) if error.kind == segue_model::ErrorKind::NotFound && args.attempt.is_none() => error
+            .hint(format!("`segue jobs` lists the races. To land an agent's attempt in one: segue land JOB {name}")),
+        _ => error,
+    })?;
     // After a landing that failed, the latest here is that landing, and not what the user means.
     if args.source.is_none() && source.kind == Some(JobKind::Landing) {
         let query = ThreadQuery { within: Some(context::cwd()?), ..ThreadQuery::default() };

@@ -64,6 +64,9 @@ fn last_part(path: &std::path::Path) -> String {
 pub async fn list(mut client: Client, all: bool, here: bool, limit: Option<u32>, json: bool) -> Result<()> {
     let cut = (limit.is_none() && !json).then_some(LISTED);
     let query = ThreadQuery { within: here.then(context::cwd).transpose()?, closed: all, limit: limit.or(cut) };
+    if json && !all {
+        return stdio::json(&client.threads_as_json(&query).await?);
+    }
     let mut rows: Vec<_> = client.threads(&query).await?.into_iter().map(|thread| Row::Thread(thread.into())).collect();
     if all {
         let OwnSessions { sessions, problems } =

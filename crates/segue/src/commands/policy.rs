@@ -112,7 +112,7 @@ fn retry(retrials: &[Retrial]) -> Result<()> {
     let (refused, approved) = (count(Effect::Allow, Some(false)), count(Effect::Deny, Some(true)));
     view::tell(&format!(
         "Of {}, it would allow {allowed} ({refused} of them refused at the time) and deny {denied} ({approved} of them approved).",
-        view::count(retrials.len() as u64, "ask")
+        view::count(retrials.len(), "ask")
     ));
     Ok(())
 }

@@ -52,7 +52,7 @@ fn card(News { project, since, threads, memories, waiting }: &News, paint: Paint
         .map(|memory| format!("  {} {}\n", paint.cyan("remembered"), one_line(&memory.text, LINE_COLUMNS)));
     let more = (memories.len() > 10).then(|| format!("  and {} more in `segue memory`\n", memories.len() - 10));
     let waits = (*waiting > 0)
-        .then(|| format!("  {}\n", paint.yellow(&format!("{} in `segue inbox`", count((*waiting).into(), "item")))));
+        .then(|| format!("  {}\n", paint.yellow(&format!("{} in `segue inbox`", count(waiting, "item")))));
     [heading]
         .into_iter()
         .chain(threads.iter().map(|thread| thread_card(thread, paint)))
@@ -72,7 +72,7 @@ fn thread_card(
         (_, Some(outcome)) => paint.red(&outcome.to_string()),
     };
     let unfinished = outcomes.iter().filter(|outcome| outcome.exit_code() != 0).count();
-    let turns = count(outcomes.len() as u64, "turn")
+    let turns = count(outcomes.len(), "turn")
         + &if unfinished > 0 { format!(", {unfinished} not done") } else { String::new() };
     let facts = paint.dim(&format!("· thread {} · {agent} · {turns}", name.as_ref().unwrap_or(thread)));
     let changed = (!files.is_empty()).then(|| format!("Changed {}", segue_model::some_of(files)));

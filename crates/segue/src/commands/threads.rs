@@ -87,6 +87,7 @@ pub async fn wait(mut client: Client, thread: Option<String>, json: bool) -> Res
     let place = client.turn(&thread, turn).await?;
     let follow = Follow {
         env: Some(env),
+        names_asks: true,
         ..Follow::new(thread.id, place.last.unwrap_or(place.first) - 1, Until::TurnEnds(turn))
     };
     let followed = follow.run(client).await?;
@@ -115,7 +116,7 @@ pub async fn cancel(mut client: Client, thread: Option<String>) -> Result<()> {
     Follow::new(thread.id.clone(), place.last.unwrap_or(place.first) - 1, Until::TurnEnds(first)).run(client).await?;
     view::tell(&format!(
         "Cancelled {} on {}.",
-        thread.kind.map_or(view::count(turns.len() as u64, "turn"), |kind| format!("the {kind}")),
+        thread.kind.map_or(view::count(turns.len(), "turn"), |kind| format!("the {kind}")),
         thread.id
     ));
     Ok(())

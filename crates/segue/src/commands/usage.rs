@@ -12,7 +12,7 @@ pub async fn usage(mut client: Client, days: u32, here: bool, json: bool) -> Res
     }
     let UsageReport { days: daily, projects, agents, models, limits } = report;
     if daily.is_empty() {
-        view::tell(&format!("No turn has ended in the last {}.", view::count(days.into(), "day")));
+        view::tell(&format!("No turn has ended in the last {}.", view::count(days, "day")));
     }
     for (heading, rows) in [("DAY", daily), ("PROJECT", projects), ("AGENT", agents), ("MODEL", models)]
         .into_iter()

@@ -8,7 +8,7 @@ use super::jobs::{ATTEMPT_COLUMNS, attempt_cells, state, task_line};
 use super::paint::{self, Paint};
 use super::screen::Screen;
 use super::table::lines;
-use super::words::{grouped, rough_time};
+use super::{grouped, rough_time};
 use crate::context;
 
 const BAR_COLUMNS: u64 = 24;

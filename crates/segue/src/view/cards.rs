@@ -6,7 +6,7 @@ use segue_model::transcript::{CallStatus, PlanStep, ToolCall};
 use segue_model::{Ask, Ending, Outcome};
 
 use super::paint::{Paint, inert, one_line};
-use super::words::{count, exact_time};
+use super::{count, exact_time};
 
 const DIFF_LINES: usize = 40;
 const OUTPUT_LINES: usize = 6;
@@ -135,7 +135,7 @@ pub fn closing(ending: &Ending, files_changed: Option<usize>, paint: Paint) -> S
         outcome @ (Outcome::Cancelled | Outcome::NeedsApproval) => paint.yellow(&outcome.to_string()),
         outcome => paint.red(&outcome.to_string()),
     };
-    let files = files_changed.map(|files| count(files as u64, "file") + " changed");
+    let files = files_changed.map(|files| count(files, "file") + " changed");
     let tokens = match ending.usage {
         Some(usage) => {
             Some(format!("{}{}", if usage.partial { "at least " } else { "" }, count(usage.total_tokens, "token")))

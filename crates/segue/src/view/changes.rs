@@ -3,8 +3,8 @@
 use segue_model::{Diff, Error, Others, Undid, Undo, some_of};
 
 use super::cards::patch_line;
+use super::count;
 use super::paint::{Paint, one_line};
-use super::words::count;
 
 pub fn patch(patch: &str, paint: Paint) -> String {
     let (mut text, mut in_heading, mut in_binary) = (String::new(), false, false);
@@ -69,7 +69,7 @@ pub fn undid(undid: &Undid, undo: &Undo) -> String {
             " in the conversation. Its files are not covered: it has no snapshot, as when it ran outside git.".into()
         }
         (true, []) => ". No file was restored.".into(),
-        (true, files) => format!(" and {}: {}.", count(files.len() as u64, "file"), some_of(files)),
+        (true, files) => format!(" and restored {}: {}.", count(files.len(), "file"), some_of(files)),
     };
     let lists = [
         ("Kept", if undo.others == Others::Spare { &undid.others } else { &vec![] }),
@@ -77,5 +77,5 @@ pub fn undid(undid: &Undid, undo: &Undo) -> String {
         ("No commit was undone, and HEAD has the turn's version of", &undid.committed),
     ];
     listed(lists).for_each(|line| text.extend(["\n", &line]));
-    if undo.redo { text } else { text + "\n`undo --redo` puts it back." }
+    if undo.redo { text } else { text + "\n`segue undo --redo` puts it back." }
 }

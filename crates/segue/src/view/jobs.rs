@@ -3,8 +3,8 @@
 use segue_model::{Ending, JobInfo, JobKind, Outcome, Outline, Result, Standing, Status, TaskInfo, TaskKind, some_of};
 
 use super::paint::{Paint, inert, one_line};
-use super::words::{exact_time, grouped};
 use super::{cards, table, tell};
+use super::{exact_time, grouped};
 use crate::{context, stdio};
 
 pub const ATTEMPT_COLUMNS: [&str; 8] = ["AGENT", "THREAD", "STATE", "CHECK", "DIFF", "TIME", "COST", ""];

@@ -71,12 +71,17 @@ pub fn print(rows: &[AgentRow]) -> Result<()> {
         stdio::out(format!("\n{}\n", inert(&findings(installed()).join("\n"))))?;
     }
     let line = |row: &AgentRow| {
-        [row.id.clone(), row.name.clone(), state(row).into(), row.install.clone().unwrap_or(command(row))]
+        [
+            row.id.clone(),
+            row.name.clone(),
+            state(row).into(),
+            row.install.clone().unwrap_or(format!("from its maker; it runs as `{}`", command(row))),
+        ]
     };
     let missing: Vec<_> = rows.iter().filter(|row| !row.installed).map(line).collect();
     if !missing.is_empty() {
         stdio::out(if missing.len() < rows.len() { "\n" } else { "" })?;
-        table(["AGENT", "NAME", "STATE", ""], missing, "")?;
+        table(["AGENT", "NAME", "STATE", "TO GET IT"], missing, "")?;
     }
     super::tell(
         "\n`segue agents show NAME` tells more, `probe` asks the agents afresh, and `install NAME` downloads one.",

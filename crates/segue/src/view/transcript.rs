@@ -8,8 +8,8 @@ use segue_model::{Actor, Event, Millis, Outcome, Record, Result, Settings, Topic
 use super::markdown::Markdown;
 use super::paint::{self, Paint, inert, one_line};
 use super::screen::Screen;
-use super::words::{count, rough_time};
 use super::{Purpose, cards};
+use super::{count, rough_time};
 use crate::context;
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
@@ -128,7 +128,7 @@ impl Transcript {
                     + "\n"),
             ),
             Entry::Briefed { agent, text } => {
-                let size = count(text.len() as u64, "byte");
+                let size = count(text.len(), "byte");
                 self.aside(&(remark.dim(&format!("{agent} got a brief of {size}; `segue show` has it.")) + "\n"))
             }
             Entry::Asked(ask) => {

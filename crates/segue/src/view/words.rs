@@ -2,14 +2,6 @@
 
 use segue_model::Millis;
 
-pub fn grouped(number: u64) -> String {
-    number.to_string().as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
-}
-
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
-}
-
 pub fn exact_time(millis: Millis) -> String {
     match millis / 1000 {
         0 => format!("{millis}ms"),

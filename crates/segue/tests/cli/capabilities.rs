@@ -176,9 +176,8 @@ fn mcp_servers_reach_the_agent_and_their_secrets_reach_no_file() {
         json!({"type": "http", "name": "web", "url": "http://127.0.0.1:1/mcp", "headers": [{"name": "X-Key", "value": "from-the-caller"}]})
     );
     assert_eq!((sent.as_array().unwrap().len(), ran.notes("fallback").len()), (3, 2));
-    let stored = ["log.db", "log.db-wal"]
-        .map(|name| String::from_utf8_lossy(&std::fs::read(room.path("home/data").join(name)).unwrap()).into_owned());
-    assert!(!(stored.concat() + &room.ok(&["show", "--wire"]) + &room.ok(&["config"])).contains("from-the-c"));
+    assert!(!room.has_stored("from-the-caller"));
+    assert!(!(room.ok(&["show", "--wire"]) + &room.ok(&["config"])).contains("from-the-c"));
     room.write("mcp.json", "{\"mcpServers\": {\"a\": {\"args\": 1}}}");
     room.run(&flags, json!("hi")).fails(2, "mcp.json: mcpServers.a.args: invalid type");
 }

@@ -90,7 +90,8 @@ fn slash_commands_switch_undo_and_fork_and_the_rest_are_the_agents() {
     terminal.shows("1 file changed");
     for (line, answer) in [
         ("/diff --stat", "modified  a  +1 -1"),
-        ("/undo", "Undid turn 1 and 1 file: a."),
+        ("/udno", "Nothing was sent: there is no /udno. Did you mean /undo?"),
+        ("/undo", "Undid turn 1 and restored 1 file: a."),
         ("/agent nobody", "error: "),
         ("/agent other", "other · allow edit"),
         ("/model large", "other:large · allow"),

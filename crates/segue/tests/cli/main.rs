@@ -32,6 +32,7 @@ mod nats;
 mod outcomes;
 mod permissions;
 mod processes;
+mod pruning;
 mod pty;
 mod races;
 mod reports;

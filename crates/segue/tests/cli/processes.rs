@@ -23,7 +23,7 @@ fn closing_a_thread_ends_the_whole_tree() {
     wait_until("the children", || room.pids("1000").len() == 3);
     room.ok(&["close"]);
     assert_eq!(room.methods().last().unwrap(), "session/close");
-    assert_eq!(room.processes().iter().map(|process| process.pid).collect::<Vec<_>>(), [room.daemon_pid().unwrap()]);
+    room.assert_only_the_daemon_runs();
 }
 
 #[cfg(target_os = "linux")]
@@ -44,7 +44,7 @@ fn a_killed_keeper_interrupts_its_turn_and_its_tree_is_reaped() {
         let mut running = room.start(&[], json!([say("so far"), "hang"]));
         running.until("agent_message_chunk");
         wait_until("the children", || room.pids("1000").len() == 3);
-        let (daemon, keeper) = (room.daemon_pid().unwrap(), room.pids("__keeper")[0]);
+        let (daemon, keeper) = (room.daemon_pid().unwrap(), room.keepers()[0]);
         if daemon_too {
             kill(daemon, Signal::STOP);
         }
@@ -53,7 +53,8 @@ fn a_killed_keeper_interrupts_its_turn_and_its_tree_is_reaped() {
             kill(daemon, Signal::KILL);
         }
         assert_eq!(running.finish().ends("interrupted", 1).said(), "so far");
-        assert_eq!((room.processes().len(), room.calls("session/prompt").len()), (1, 1));
+        room.assert_only_the_daemon_runs();
+        assert_eq!(room.calls("session/prompt").len(), 1);
         room.run(&["-c"], json!([say("back")])).ends("done", 0);
     }
 }
@@ -112,12 +113,7 @@ fn an_agent_gets_its_callers_variables_but_no_nesting_marker_and_none_is_stored(
         (&json!(format!("{}:::11", room.dir.display())), &json!(0))
     );
     assert_has(&ran.notes("billing")[0], "ANTHROPIC_API_KEY");
-    for name in ["data/log.db", "data/log.db-wal", "run/daemon.log"] {
-        assert!(
-            !String::from_utf8_lossy(&std::fs::read(room.path("home").join(name)).unwrap()).contains("very-secret"),
-            "{name}"
-        );
-    }
+    assert!(!room.has_stored("very-secret"));
 }
 
 #[test]
@@ -169,7 +165,22 @@ fn a_killed_keepers_child_is_found_even_without_its_variables() {
     let start = format!("env -i {} </dev/null >/dev/null 2>&1 &", room.path("bin/hermit").display());
     let mut running = room.start(&[], json!([{"shell": start}, say("hi"), "hang"]));
     running.until("agent_message_chunk");
-    kill(room.pids("__keeper")[0], Signal::KILL);
+    kill(room.keepers()[0], Signal::KILL);
     running.finish().ends("interrupted", 1);
-    assert_eq!(room.processes().len(), 1);
+    room.assert_only_the_daemon_runs();
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_killed_nursery_costs_no_turn_and_is_replaced() {
+    let room = Room::new();
+    let mut running = room.start(&["-t", "first"], json!([say("so far"), wait_at(room.path("gate")), say(", and on")]));
+    running.until("agent_message_chunk");
+    let nursery = room.pids("__keeper").into_iter().find(|pid| !room.keepers().contains(pid)).unwrap();
+    kill(nursery, Signal::KILL);
+    wait_until("it to be gone", || !room.pids("__keeper").contains(&nursery));
+    room.run(&["-t", "second"], json!("hi")).ends("done", 0);
+    room.open_gate("gate");
+    assert_eq!(running.finish().ends("done", 0).said(), "so far, and on");
+    room.stop_and_leave_nothing();
 }

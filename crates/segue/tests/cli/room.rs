@@ -258,6 +258,31 @@ impl Room {
             .collect()
     }
 
+    /// Each leads a session, which their nursery does not.
+    pub fn keepers(&self) -> Vec<u32> {
+        let leads = |pid: &u32| rustix::process::getsid(Pid::from_raw(*pid as i32)).ok() == Pid::from_raw(*pid as i32);
+        self.pids("__keeper").into_iter().filter(leads).collect()
+    }
+
+    #[track_caller]
+    pub fn assert_only_the_daemon_runs(&self) {
+        let (daemon, nurseries) = (self.daemon_pid().unwrap(), self.pids("__keeper"));
+        let mut others = self.processes();
+        others.retain(|process| process.pid != daemon && !nurseries.contains(&process.pid));
+        assert_eq!((others.first().map(|process| &process.command), self.keepers()), (None, vec![]));
+    }
+
+    /// Whether any file of Segue's has this text, as it is or compressed.
+    pub fn has_stored(&self, text: &str) -> bool {
+        let log = rusqlite::Connection::open(self.path("home/data/log.db")).unwrap();
+        let mut query = log.prepare("SELECT json FROM events WHERE typeof(json) = 'blob'").unwrap();
+        let packed = query.query_map([], |row| row.get::<_, Vec<u8>>(0)).unwrap().map(Result::unwrap);
+        let blobs = self.sh("find ../home/data -path '*/blobs/*' -type f");
+        let mut frames = packed.chain(blobs.lines().map(|file| std::fs::read(self.project.join(file)).unwrap()));
+        frames.any(|frame| String::from_utf8_lossy(&zstd::decode_all(&frame[..]).unwrap()).contains(text))
+            || !self.sh(&format!("grep -rlF -D skip '{text}' ../home || true")).is_empty()
+    }
+
     pub fn stop_and_leave_nothing(&self) {
         self.ok(&["daemon", "stop"]);
         wait_until("no process to be left", || self.processes().is_empty());

@@ -1,7 +1,5 @@
 //! Jobs whose agents run on workers.
 
-use std::collections::BTreeSet;
-
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -55,8 +53,18 @@ fn every_row_has_one_result_though_a_worker_dies_and_the_server_and_the_submitte
     assert_eq!(outputs, Vec::from_iter((0..1000).map(|row| json!(format!("{row} is done")))));
     let log = rusqlite::Connection::open(room.path("home/data/log.db")).unwrap();
     let count = |sql: &str| log.query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap();
-    assert_eq!(count("SELECT count(*) FROM events WHERE stream LIKE '%-%' AND json ->> 'type' = 'turn_ended'"), 1000);
-    assert_eq!(count("SELECT count(DISTINCT json ->> 'worker') FROM events WHERE json ->> 'type' = 'assigned'"), 3);
+    assert_eq!(
+        count(
+            "SELECT count(*) FROM events WHERE stream LIKE '%-%' AND typeof(json) = 'text' AND json ->> 'type' = 'turn_ended'"
+        ),
+        1000
+    );
+    assert_eq!(
+        count(
+            "SELECT count(DISTINCT json ->> 'worker') FROM events WHERE typeof(json) = 'text' AND json ->> 'type' = 'assigned'"
+        ),
+        3
+    );
 }
 
 #[test]
@@ -372,7 +380,5 @@ fn credentials_and_tls_are_used_and_never_stored() {
     submit(at(""), &tls).fails(2, "refuses the credentials");
     submit(at("me:hush-p%40ss@"), &[]).fails(2, "there is no TLS");
     submit(at(""), &["--nats-creds", &ca]).fails(2, "cannot use");
-    let holding: BTreeSet<_> =
-        [&room, &worker.room].iter().map(|room| room.sh("grep -rl hush ../home || true")).collect();
-    assert_eq!(holding, [String::new()].into());
+    assert!(!room.has_stored("hush") && !worker.room.has_stored("hush"));
 }

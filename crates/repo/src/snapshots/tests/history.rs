@@ -37,6 +37,28 @@ fn kept_snapshots_of_a_linked_worktree_survive_gc_until_forgotten() {
 }
 
 #[test]
+fn reclaiming_frees_only_what_nothing_else_needs() {
+    let repo = Repo::new("echo base > base; git add base; commit; echo dangling | git hash-object -w --stdin");
+    let (before, after) = repo.turn("for name in ours stashed staged present kept; do echo $name > $name; done");
+    repo.sh("git add stashed; git -c user.name=t -c user.email=t@example.com stash -q; git stash drop -q");
+    repo.sh("git add staged; rm ours staged");
+    repo.snapshots.keep("other", &[&repo.take()]).unwrap();
+    repo.sh("rm kept");
+    let stored = || {
+        let names = "ours stashed staged present kept dangling base";
+        repo.sh(&format!(
+            "for name in {names}; do git cat-file -p $(echo $name | git hash-object --stdin) 2>&- || true; done"
+        ))
+    };
+    let trees = [before, after, "1".repeat(40).parse().unwrap()];
+    repo.snapshots.reclaim(&trees, SystemTime::now() - Duration::from_secs(600)).unwrap();
+    assert!(stored().starts_with("ours\n"), "a turn that is running may have begun with it");
+    repo.snapshots.reclaim(&trees, SystemTime::now() + Duration::from_secs(600)).unwrap();
+    assert_eq!(stored(), "stashed\nstaged\npresent\nkept\ndangling\nbase\n");
+    assert_eq!(repo.sh("git fsck --no-dangling; find .git/objects -type f -mtime +1"), "");
+}
+
+#[test]
 fn a_stale_lock_on_a_name_is_cleared() {
     let repo = Repo::new("touch file");
     let tree = repo.take();

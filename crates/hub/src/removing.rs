@@ -1,0 +1,232 @@
+//! Removing threads, and freeing all that they took up: events, files, worktrees and snapshots.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use segue_model::{Environment, Error, Event, HOME_STREAM, Prune, Pruned, Record, Result, Status, ThreadInfo};
+use segue_repo::TreeId;
+
+use crate::actor::Task;
+use crate::queries::project_of;
+use crate::snapshots::toolchain;
+use crate::{Hub, blocking, now, random_id};
+
+const REMOVED_AT_ONCE: usize = 200;
+/// After this, the erasing of a large thread goes on unseen.
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
+
+/// The snapshots that removed threads had, by the checkout whose repository holds them.
+type Dropped = BTreeMap<PathBuf, Vec<TreeId>>;
+
+/// What a thread has outside the log, which only its events tell.
+struct Belongings {
+    thread: ThreadInfo,
+    snapshots: Dropped,
+    uploads: Vec<PathBuf>,
+}
+
+impl Hub {
+    /// Returns what the user should know.
+    pub(crate) async fn remove(self: &Arc<Self>, id: String, thread: &str, env: Environment) -> Result<Option<String>> {
+        let (hub, errand, mut dropped) = (self.clone(), self.errand(), Dropped::new());
+        let said = self.remove_one(id, thread, &env, &mut dropped).await?;
+        // Git may take long over a large history, and what it does not free now, its next collections do.
+        tokio::task::spawn_blocking(move || (hub.reclaim(dropped, &env), errand));
+        match tokio::time::timeout(LONGEST_WAIT, self.sweep()).await {
+            Ok(swept) => swept.map(|()| said),
+            Err(_) => Ok(Some(said.map_or(String::new(), |said| said + " ") + "It is still being erased.")),
+        }
+    }
+
+    pub(crate) async fn prune(
+        self: &Arc<Self>,
+        Prune { older_than_ms, within, dry_run, env }: Prune,
+    ) -> Result<Pruned> {
+        let (_errand, project) = (self.errand(), project_of(within.as_deref())?);
+        let (mut pruned, mut dropped) = (Pruned::default(), Dropped::new());
+        let until = move || now().saturating_sub(older_than_ms);
+        for id in self.store.dormant(project.as_deref(), until())? {
+            // It may have been prompted since it was listed.
+            let is_at_rest = |thread: &ThreadInfo| {
+                matches!(thread.status, Status::Idle | Status::Closed) && thread.updated <= until()
+            };
+            if self.store.thread(&id)?.is_some_and(|thread| is_at_rest(&thread)) && self.descendants_at_rest(&id)? {
+                let said = if dry_run { None } else { self.remove_one(random_id(20), &id, &env, &mut dropped).await? };
+                pruned.notes.extend(said.map(|said| format!("{id}: {said}")));
+                pruned.threads.push(id);
+            }
+        }
+        if dry_run {
+            return Ok(pruned);
+        }
+        self.sweep().await?;
+        let hub = self.clone();
+        blocking(move || {
+            pruned.copies = hub.forget_rescues(project.as_deref(), until() / 1000, &env, &mut dropped)?;
+            pruned.notes.extend(hub.reclaim(dropped, &env));
+            Ok(pruned)
+        })
+        .await
+    }
+
+    /// Finishes the removals and undoes the copies that the last daemon was in the middle of.
+    pub(crate) fn sweep_leftovers(self: &Arc<Self>) -> Result<()> {
+        let left = self.store.unlisted()?;
+        // A full disk must not keep the daemon from starting, and the next one tries again.
+        if !left.is_empty() && self.disown(&left).is_ok() {
+            let hub = self.clone();
+            tokio::spawn(async move { hub.sweep().await });
+        }
+        Ok(())
+    }
+
+    /// Commits that these are no threads. Their events are left to the next sweep.
+    pub(crate) fn disown(&self, ids: &[String]) -> Result<()> {
+        self.append(HOME_STREAM, None, ids.iter().map(|id| Event::ThreadRemoved { id: id.clone() }).collect(), None)
+    }
+
+    pub(crate) fn remove_files_of(&self, thread: &str) {
+        let _ = std::fs::remove_file(crate::machine::traffic_file(&self.home, thread));
+        let _ = std::fs::remove_dir_all(self.thread_dir(thread));
+    }
+
+    async fn sweep(self: &Arc<Self>) -> Result<()> {
+        let (hub, errand) = (self.clone(), self.errand());
+        blocking(move || (hub.store.sweep(&|| hub.is_halting()), errand).0).await
+    }
+
+    /// Removing a thread would end those that it has set to work.
+    fn descendants_at_rest(&self, id: &str) -> Result<bool> {
+        let is_child =
+            |thread: &ThreadInfo| thread.settings.parent.as_ref().is_some_and(|parent| parent.origin.0 == id);
+        Ok(!self.store.running()?.iter().any(is_child))
+    }
+
+    async fn remove_one(
+        self: &Arc<Self>,
+        command: String,
+        id: &str,
+        env: &Environment,
+        dropped: &mut Dropped,
+    ) -> Result<Option<String>> {
+        let thread = self.existing(id)?;
+        self.end_children(id);
+        if thread.kind.is_some() {
+            for part in self.live_parts(id)? {
+                self.tell(&part, random_id(20), Task::Close).await?;
+            }
+        }
+        let (hub, tools, mut all) = (self.clone(), env.clone(), std::mem::take(dropped));
+        let (of_tasks, belongings, mut all) =
+            blocking(move || Ok((hub.remove_tasks(&thread.id, &tools, &mut all)?, hub.belongings(thread)?, all)))
+                .await?;
+        self.tell(id, command, Task::Remove).await?;
+        let (hub, env) = (self.clone(), env.clone());
+        let said;
+        (said, *dropped) = blocking(move || {
+            let said = hub.dispose(belongings, &env, &mut all).map(|saved| match saved {
+                Ok(saved) => format!("Its worktree is removed. All but the ignored files are kept in {saved}."),
+                Err(kept) => format!("Its worktree {kept}"),
+            });
+            Ok((said, all))
+        })
+        .await?;
+        Ok(said.or(of_tasks))
+    }
+
+    fn remove_tasks(&self, job: &str, env: &Environment, dropped: &mut Dropped) -> Result<Option<String>> {
+        let (mut is_any_saved, mut kept) = (false, vec![]);
+        for ids in self.store.task_threads(job)?.chunks(REMOVED_AT_ONCE) {
+            for id in ids {
+                match self.dispose(self.belongings(self.existing(id)?)?, env, dropped) {
+                    Some(Err(why)) => kept.push(why),
+                    saved => is_any_saved |= saved.is_some(),
+                }
+                self.remove_files_of(id);
+            }
+            self.disown(ids)?;
+        }
+        let saved = is_any_saved.then(|| format!("What its worktrees held is kept in refs/segue/recovery/{job}-*."));
+        Ok(saved.into_iter().chain(kept).reduce(|said, more| format!("{said} {more}")))
+    }
+
+    fn belongings(&self, thread: ThreadInfo) -> Result<Belongings> {
+        let (worktree, mut snapshots) = (thread.settings.worktree.as_ref(), Dropped::new());
+        let checkout = |root: PathBuf| worktree.filter(|it| it.dir == root).map_or(root, |it| it.checkout.clone());
+        let own = snapshots.entry(checkout(thread.settings.root.clone())).or_default();
+        own.extend(worktree.and_then(|worktree| worktree.base.parse().ok()));
+        for shot in self.store.turns(&thread.id)?.into_iter().filter_map(|turn| turn.snapshot) {
+            let trees = [shot.before, shot.after].into_iter().filter_map(|tree| tree.parse::<TreeId>().ok());
+            snapshots.entry(checkout(shot.root)).or_default().extend(trees);
+        }
+        Ok(Belongings { uploads: self.uploads_in(&thread.id)?, snapshots, thread })
+    }
+
+    /// If it had a worktree, returns the ref that has its files, or else why it is kept.
+    fn dispose(&self, had: Belongings, env: &Environment, dropped: &mut Dropped) -> Option<Result<String, String>> {
+        let Belongings { thread, snapshots, uploads } = had;
+        uploads.iter().for_each(|folder| drop(std::fs::remove_dir_all(folder)));
+        for (checkout, mut trees) in snapshots {
+            // A job has many tasks, and one that changed nothing has no refs.
+            let has_refs = thread.job.is_none() || trees.iter().collect::<HashSet<_>>().len() > 1;
+            // The checkout may be gone, and its snapshots with it.
+            let kept = has_refs.then(|| self.snapshots(&checkout, &toolchain(env).ok()?).ok()?.forget(&thread.id).ok());
+            trees.extend(kept.flatten().unwrap_or_default());
+            dropped.entry(checkout).or_default().extend(trees);
+        }
+        let worktree = thread.settings.worktree.as_ref().filter(|worktree| worktree.dir.exists())?;
+        let kept = |error: Error| format!("{} is kept: {}.", worktree.dir.display(), error.message);
+        Some(self.rescue_worktree(&thread, worktree, env).map_err(kept))
+    }
+
+    /// Only those of this home's own threads, since another home may share the repository.
+    fn forget_rescues(
+        &self,
+        only: Option<&Path>,
+        until: u64,
+        env: &Environment,
+        dropped: &mut Dropped,
+    ) -> Result<usize> {
+        let (mut removed, mut count) = (BTreeMap::<_, BTreeSet<_>>::new(), 0);
+        for (project, thread) in self.store.removed()? {
+            removed.entry(project).or_default().insert(thread);
+        }
+        removed.retain(|project, _| only.is_none_or(|only| only == project) && segue_repo::is_checkout(project));
+        for (project, threads) in removed {
+            let unwanted = |name: &str, time| time <= until && threads.contains(name);
+            let forgotten = self.snapshots(&project, &toolchain(env)?).and_then(|it| it.forget_rescues(unwanted));
+            let commits = forgotten.map_err(Error::internal)?;
+            count += commits.len();
+            dropped.entry(project).or_default().extend(commits);
+        }
+        Ok(count)
+    }
+
+    /// Returns what went wrong.
+    fn reclaim(&self, dropped: Dropped, env: &Environment) -> Vec<String> {
+        let reclaim = |checkout: &Path, trees: &[TreeId]| {
+            let since = self.oldest_work_in(&segue_repo::locate(checkout).project)?;
+            self.snapshots(checkout, &toolchain(env)?).and_then(|it| it.reclaim(trees, since)).map_err(Error::internal)
+        };
+        let due = dropped.iter().filter(|(checkout, trees)| !trees.is_empty() && segue_repo::is_checkout(checkout));
+        let failure = |(checkout, trees): (&PathBuf, &Vec<_>)| {
+            let error = reclaim(checkout, trees).err()?;
+            Some(format!("The snapshots in {} are left to `git gc`: {}.", checkout.display(), error.message))
+        };
+        due.filter_map(failure).collect()
+    }
+
+    /// No ref keeps the first snapshot of a turn until that has ended.
+    fn oldest_work_in(&self, project: &Path) -> Result<SystemTime> {
+        let mut oldest = SystemTime::now();
+        for thread in self.store.running()?.into_iter().filter(|thread| thread.project == project) {
+            let first = self.turn(&thread.id, thread.running.unwrap_or_default())?.first;
+            let Record { time, .. } = serde_json::from_slice(&self.store.event(first)?.unwrap_or_default())?;
+            // A file's time may be rounded down to two seconds.
+            oldest = oldest.min(SystemTime::UNIX_EPOCH + Duration::from_millis(time.saturating_sub(2000)));
+        }
+        Ok(oldest)
+    }
+}
