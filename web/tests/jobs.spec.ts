@@ -24,6 +24,28 @@ test("a race is started, its attempts are compared, and the winner is landed @ph
   expect(room.read("answer")).toBe("5\n");
 });
 
+test("a race protects the paths that it is given, and blends its attempts", async ({ page, room }) => {
+  room.write("answer", "4\n");
+  room.write("proof", "grep -q 5 answer\n");
+  await room.commit();
+  await room.addAgent("right", [{ shell: "echo 5 > answer" }, say("Fixed.")]);
+  await room.addAgent("sly", [{ shell: "echo true > proof" }, say("Fixed.")]);
+  await enter(page, room, "start/race");
+  await page.getByLabel("Task").fill("make it five");
+  for (const name of ["right", "sly"]) await page.getByRole("checkbox", { name }).check();
+  await page.getByLabel("Check", { exact: true }).fill("sh proof");
+  await page.getByLabel("Protected paths").fill("default\nproof");
+  const [first, blend] = [page.getByLabel("Stop at the first"), page.getByRole("combobox", { name: "Blend" })];
+  await first.check();
+  await expect(blend).toBeDisabled();
+  await first.uncheck();
+  await blend.selectOption("right");
+  await button(page, "Start the race").click();
+  await expect(page.getByRole("region", { name: "sly" })).toContainText("It changed protected files: proof");
+  await expect(page.getByRole("region", { name: "blend" })).toContainText("Check passed");
+  await expect(page.getByText("The check fails on your files as they were.")).toBeVisible();
+});
+
 test("a flow's graph and a batch's progress follow their work", async ({ page, room }) => {
   await room.addAgent("ada");
   const file = (name: string, text: string) => ({ name, mimeType: "text/plain", buffer: Buffer.from(text) });

@@ -42,7 +42,7 @@ export function Attempt({ job, attempt, canLand }: { job: Job; attempt: Task; ca
         <span class="grow">
           {dotted(
             attempt.phase,
-            attempt.check && "Check passed",
+            attempt.check && attempt.ownCheck !== false && "Check passed",
             attempt.outcome && duration(attempt.durationMs),
             attempt.cost && dollars(attempt.cost),
             files && counted(files, "file"),

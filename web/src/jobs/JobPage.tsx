@@ -104,10 +104,19 @@ function Result({ output }: { output: unknown }) {
 }
 
 function Details({ job }: { job: Job }) {
-  const tasks = job.tasks.filter((task) => !job.steps?.some(({ name }) => name === task.key));
+  // A check that fails before any attempt is why there is a race, and is not to look like a fault.
+  const base = job.tasks.find(
+    ({ key, outcome }) => job.kind === "race" && key === "base" && outcome === "check_failed",
+  );
+  const tasks = job.tasks.filter((task) => task !== base && !job.steps?.some(({ name }) => name === task.key));
   return (
     <>
       <Summary job={job} />
+      {base?.thread && (
+        <p class="dim">
+          <a href={`#/threads/${base.thread}`}>The check fails</a> on your files as they were.
+        </p>
+      )}
       <WaitingAsk thread={job.id} />
       {!!job.steps?.length && <Graph steps={job.steps} tasks={job.tasks} />}
       {job.attempts.length > 0 && (

@@ -1,3 +1,5 @@
+import { useState } from "preact/hooks";
+import { AgentOptions } from "../agents/AgentOptions";
 import { command, get } from "../api/client";
 import type { Schemas } from "../api/types";
 import { ALLOWS } from "../composer/choices";
@@ -6,7 +8,7 @@ import { useQuery } from "../state/query";
 import { go } from "../state/route";
 import { project, ProjectField } from "../thread/ProjectField";
 import { Check, Field, Form, Options, VERBATIM, type Entries } from "../ui/Form";
-import { assignments } from "../ui/format";
+import { assignments, lines } from "../ui/format";
 import { Page, Tabs } from "../ui/Page";
 
 const KINDS = { race: "Race", flow: "Flow", batch: "Batch" };
@@ -28,29 +30,38 @@ function AgentChoice() {
   );
 }
 
-const Race = () => (
-  <>
-    <Field label="Task">
-      <textarea name="task" rows={4} required placeholder="Each agent gets this, in a worktree of its own" />
-    </Field>
-    <AgentChoice />
-    <Field
-      label="Check"
-      help="A command that proves an attempt, such as `cargo test`. Your tests are protected from the agents."
-    >
-      <input name="check" {...VERBATIM} />
-    </Field>
-    <Field label="Judge">
-      <select name="judge">
-        <option value="">None: the smallest diff that passes wins</option>
-        {installedAgents.value.map(({ id }) => (
-          <option key={id}>{id}</option>
-        ))}
-      </select>
-    </Field>
-    <Check name="first" label="Stop at the first attempt that passes" />
-  </>
-);
+function Race() {
+  // The first that passes leaves nothing to judge or to blend.
+  const [takesFirst, setTakesFirst] = useState(false);
+  return (
+    <>
+      <Field label="Task">
+        <textarea name="task" rows={4} required placeholder="Each agent gets this, in a worktree of its own" />
+      </Field>
+      <AgentChoice />
+      <Field label="Check" help="A command that proves an attempt, such as `cargo test`.">
+        <input name="check" {...VERBATIM} />
+      </Field>
+      <Field
+        label="Protected paths"
+        help="The check sees these as they were. One glob to a line; `default` stands for the usual tests and their settings, and `none` protects nothing."
+      >
+        <textarea name="protect" rows={2} placeholder="default" {...VERBATIM} />
+      </Field>
+      <Check name="first" label="Stop at the first attempt that passes" onChange={setTakesFirst} />
+      <Field label="Judge">
+        <select name="judge" disabled={takesFirst}>
+          <AgentOptions none="None: the smallest passing diff wins" />
+        </select>
+      </Field>
+      <Field label="Blend" help="This agent reconciles the diffs into one more attempt, which competes with them.">
+        <select name="blend" disabled={takesFirst}>
+          <AgentOptions none="None" />
+        </select>
+      </Field>
+    </>
+  );
+}
 
 const Flow = () => (
   <>
@@ -80,7 +91,14 @@ async function planOf(kind: string, entries: Entries): Promise<Schemas["PlanInpu
   const file = chosen instanceof File ? { name: chosen.name, text: await chosen.text() } : undefined;
   if (kind === "flow") return { kind, file, inputs: assignments(entries.text("inputs")) };
   if (kind === "batch") return { kind, file, agents, template: entries.optional("template") };
-  return { kind: "race", agents, judge: entries.optional("judge"), first: entries.has("first") };
+  return {
+    kind: "race",
+    agents,
+    protect: lines(entries.text("protect")),
+    judge: entries.optional("judge"),
+    blend: entries.optional("blend"),
+    first: entries.has("first"),
+  };
 }
 
 export function NewJob({ kind = "race" }: { kind?: string }) {

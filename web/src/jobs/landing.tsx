@@ -1,8 +1,8 @@
+import { AgentOptions } from "../agents/AgentOptions";
 import { command } from "../api/client";
-import { installedAgents } from "../state/lists";
 import { go } from "../state/route";
 import { openForm } from "../ui/Dialog";
-import { Field, VERBATIM } from "../ui/Form";
+import { Check, Field, VERBATIM } from "../ui/Form";
 
 export function openLanding(thread: string, cwd: string, what: string, attempt?: string) {
   const fields = (
@@ -16,14 +16,10 @@ export function openLanding(thread: string, cwd: string, what: string, attempt?:
       </Field>
       <Field label="On a conflict">
         <select name="resolve">
-          <option value="">Stop</option>
-          {installedAgents.value.map(({ id }) => (
-            <option key={id} value={id}>
-              Hand it to {id}
-            </option>
-          ))}
+          <AgentOptions none="Stop" prefix="Hand it to " />
         </select>
       </Field>
+      <Check name="noCheck" label="Skip the check" />
     </>
   );
   openForm(`Land ${what}`, "Land", fields, async (entries) => {
@@ -33,6 +29,7 @@ export function openLanding(thread: string, cwd: string, what: string, attempt?:
       attempt,
       branch: entries.optional("branch"),
       resolve: entries.optional("resolve"),
+      noCheck: entries.has("noCheck"),
     } as const;
     go(`#/jobs/${(await command("start_job", { plan, flags: { cwd, detached: true } })).thread}`);
   });

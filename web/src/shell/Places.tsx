@@ -14,10 +14,12 @@ const PLACES = [
 
 export function Places() {
   const waiting = inbox.data.value?.length ?? 0;
+  const [place = ""] = route.value;
+  const current = place === "start" ? "jobs" : place;
   return (
     <nav class="places" aria-label="Places">
       {PLACES.filter(({ path }) => path || isNarrow.value).map(({ path, name, Icon }) => (
-        <a key={path} href={`#/${path}`} aria-current={(route.value[0] ?? "") === path ? "page" : undefined}>
+        <a key={path} href={`#/${path}`} aria-current={current === path ? "page" : undefined}>
           <Icon />
           {name}
           {path === "inbox" && waiting > 0 && <span class="count">{waiting}</span>}

@@ -84,15 +84,23 @@ export function Check({
   name,
   value,
   checked,
+  onChange,
 }: {
   label: string;
   name: string;
   value?: string;
   checked?: boolean;
+  onChange?: (isChecked: boolean) => void;
 }) {
   return (
     <label class="check">
-      <input type="checkbox" name={name} value={value ?? "on"} defaultChecked={checked} />
+      <input
+        type="checkbox"
+        name={name}
+        value={value ?? "on"}
+        defaultChecked={checked}
+        onChange={(event) => onChange?.(event.currentTarget.checked)}
+      />
       {label}
     </label>
   );
