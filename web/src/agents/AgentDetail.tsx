@@ -10,7 +10,7 @@ import { Copyable } from "../ui/Copyable";
 import { Output } from "../ui/Fold";
 import { capital, dotted } from "../ui/format";
 import { Empty, Loaded, Page, Section } from "../ui/Page";
-import { Sentence } from "../ui/Problem";
+import { Hint, Sentence } from "../ui/Problem";
 import { StatusIcon } from "../ui/Status";
 import { ABILITIES, AVAILABILITY, forgets } from "./abilities";
 import { openEditAgent, openRemoveAgent } from "./forms";
@@ -40,11 +40,7 @@ function Diagnosis({ id }: { id: string }) {
               <p class="dim small">
                 <Sentence text={detail} />
               </p>
-              {hint && (
-                <p>
-                  <Sentence text={hint} />
-                </p>
-              )}
+              <Hint text={hint} />
               {stderr && <Output text={stderr} />}
             </div>
           </li>

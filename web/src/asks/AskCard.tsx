@@ -13,6 +13,7 @@ import { Output } from "../ui/Fold";
 import { Field, Options } from "../ui/Form";
 import { dotted, visible } from "../ui/format";
 import { Sentence } from "../ui/Problem";
+import { reason } from "../ui/wording";
 import { AskDetails } from "./AskDetails";
 import { AskForm } from "./AskForm";
 import { useIsReadable } from "./readable";
@@ -140,7 +141,7 @@ export function AskCard({ ask, hasKeys, children }: Props & { ask: Schemas["Open
         <div class="grow">
           <h2>{visible(ask.title)}</h2>
           <p class="dim small">
-            <Sentence text={dotted(ask.agent, ask.why)} />
+            <Sentence text={dotted(ask.agent, ask.why && reason(ask.why))} />
           </p>
         </div>
         {children}

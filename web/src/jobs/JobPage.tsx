@@ -13,9 +13,10 @@ import { Button } from "../ui/Button";
 import { Output } from "../ui/Fold";
 import { compact, counted, dollars, dotted, duration, shortPath, words } from "../ui/format";
 import { Loaded, Page, Section } from "../ui/Page";
-import { Sentence } from "../ui/Problem";
+import { Hint, Sentence } from "../ui/Problem";
 import { stateOf, Status, taskState } from "../ui/Status";
 import { tell } from "../ui/Toasts";
+import { reason } from "../ui/wording";
 import { Attempt } from "./Attempt";
 import { Graph } from "./Graph";
 
@@ -65,14 +66,10 @@ function Summary({ job }: { job: Job }) {
       {isCounted && <progress aria-label="Done" value={done} max={job.total} />}
       {job.detail && (
         <p class="prewrap">
-          <Sentence text={job.detail} />
+          <Sentence text={reason(job.detail)} />
         </p>
       )}
-      {job.hint && job.outcome !== "done" && (
-        <p class="dim">
-          <Sentence text={job.hint} />
-        </p>
-      )}
+      {job.outcome !== "done" && <Hint text={job.hint} />}
     </div>
   );
 }

@@ -4,7 +4,7 @@ import { canControl } from "../state/session";
 import { Button } from "../ui/Button";
 import { Fold, Output } from "../ui/Fold";
 import { compact, counted, dollars, dotted, duration } from "../ui/format";
-import { Sentence } from "../ui/Problem";
+import { Hint, Sentence } from "../ui/Problem";
 import { Status } from "../ui/Status";
 import { fork, undo } from "./manage";
 
@@ -20,11 +20,7 @@ export function Ending({ item, thread, isUndone }: { item: ItemOf<"ended">; thre
               <Sentence text={ending.detail} />
             </p>
           )}
-          {ending.hint && item.isLast && (
-            <p class="hint">
-              <Sentence text={ending.hint} />
-            </p>
-          )}
+          {item.isLast && <Hint text={ending.hint} />}
           {ending.stderr && (
             <Fold summary="What the agent printed">
               <Output text={ending.stderr} />

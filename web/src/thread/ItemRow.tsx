@@ -19,6 +19,7 @@ import { Fold, Output } from "../ui/Fold";
 import { clock, dotted, duration } from "../ui/format";
 import { Sentence } from "../ui/Problem";
 import { Status } from "../ui/Status";
+import { reason } from "../ui/wording";
 import { Ending } from "./Ending";
 import { ToolCall } from "./ToolCall";
 
@@ -131,7 +132,7 @@ function body(item: Item, { thread, root, undone, running }: Context) {
         <p class="aside">
           <Info />
           <span>
-            <Sentence text={item.text} />
+            <Sentence text={reason(item.text)} />
           </span>
         </p>
       );

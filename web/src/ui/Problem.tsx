@@ -1,9 +1,19 @@
 import { ApiError } from "../api/client";
-import { capital } from "./format";
+import { capital, messageOf } from "./format";
+import { advice, reason } from "./wording";
 
 /** The daemon's sentences, in which backticks mark code. */
 export function Sentence({ text }: { text: string }) {
   return <>{text.split("`").map((part, at) => (at % 2 ? <code>{part}</code> : part))}</>;
+}
+
+export function Hint({ text }: { text?: string | null }) {
+  const said = text && advice(text);
+  return said ? (
+    <p class="hint">
+      <Sentence text={said} />
+    </p>
+  ) : null;
 }
 
 export function Problem({ error }: { error: unknown }) {
@@ -11,13 +21,9 @@ export function Problem({ error }: { error: unknown }) {
   return (
     <div class="notice bad" role="alert">
       <p>
-        <Sentence text={capital(error instanceof Error ? error.message : "something went wrong")} />
+        <Sentence text={capital(reason(messageOf(error)))} />
       </p>
-      {error instanceof ApiError && error.hint && (
-        <p class="hint">
-          <Sentence text={error.hint} />
-        </p>
-      )}
+      {error instanceof ApiError && <Hint text={error.hint} />}
     </div>
   );
 }

@@ -10,6 +10,7 @@ export const baseName = (path: string) => path.split("/").findLast(Boolean) ?? p
 export const capital = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
 export const words = (name: string) => capital(name.replaceAll("_", " "));
 export const dotted = (...parts: unknown[]) => parts.filter(Boolean).join(" · ");
+export const messageOf = (error: unknown) => (error instanceof Error ? error.message : "something went wrong");
 export const clock = (time: string) => new Date(time).toLocaleTimeString([], { timeStyle: "short" });
 export const bytes = (size: number) => (size < 1000 ? `${size} B` : compact(size).replace(/[KM]/, " $&B"));
 
