@@ -2,7 +2,7 @@ import { expect } from "@playwright/test";
 import type { Schemas } from "../src/api/types";
 import { pushService, verifiedClaims } from "./support/push";
 import { askToRun } from "./support/steps";
-import { askCard, button, enter, hide, test } from "./support/test";
+import { askCard, button, enter, hide, test, visit } from "./support/test";
 
 test("an ask is pushed, signed and encrypted, and its notification leads to it", async ({ page, context, room }) => {
   const service = await pushService(room);
@@ -54,6 +54,10 @@ test("an ask is pushed, signed and encrypted, and its notification leads to it",
       dispatchEvent(Object.assign(new NotificationEvent("notificationclick", { notification }), { waitUntil: (work) => work.catch(() => {}) }));
     })`);
     await expect(askCard(page)).toContainText("make deploy");
+
+    await visit(page, room, "settings/devices");
+    await button(page, "Turn off").click();
+    await expect.poll(() => room.segue("devices")).not.toMatch(/desk +notify/);
   } finally {
     service.close();
   }

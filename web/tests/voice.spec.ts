@@ -5,7 +5,7 @@ import { inspect } from "./support/inspect";
 import { noise } from "./support/sound";
 import { askToRun, say } from "./support/steps";
 import { spoken } from "./support/synthesis";
-import { askCard, button } from "./support/test";
+import { askCard, button, confirm } from "./support/test";
 import { exchange, microphoneStates, openMicrophone, startVoice, typeAloud } from "./support/voice";
 
 test("a denied microphone is explained, and the device still speaks @phone", async ({ room, device }) => {
@@ -61,6 +61,22 @@ test("an approval is read back first, and a risky one needs a tap @phone", async
   await expect.poll(() => spoken(page)).toContain("Both are done.");
   await page.getByRole("main").getByRole("link", { name: "build" }).click();
   await expect(page.getByRole("heading", { level: 1 })).toHaveText("build it");
+});
+
+test("an utterance that is never answered does not outlast voice mode", async ({ device }) => {
+  const page = await device("ear");
+  await page.route("**/api/commands", (route) => {
+    const sent = route.request().postDataJSON() as Schemas["RequestInput"];
+    if (sent.type !== "say" || sent.text !== "status") return route.fallback();
+  });
+  await startVoice(page);
+  await button(page, "Type it").click();
+  await page.getByLabel("What you would say").fill("status");
+  await confirm(page, "Send");
+  await expect(page.getByRole("status")).toHaveText("Working on it");
+  await button(page, "End").click();
+  await startVoice(page);
+  await typeAloud(page, "what needs me");
 });
 
 test("a download shows its progress, and one that is cut off is explained @phone", async ({ room, device }) => {

@@ -57,8 +57,8 @@ export async function get<Path extends Readable>(path: Path, parameters: Paramet
   return (await response.json().catch(unreachable)) as Read<Path>;
 }
 
-export async function post<Reply>(path: string, body: unknown) {
-  const response = await request(path, { method: "POST", body: JSON.stringify(body) });
+export async function post<Reply>(path: string, body: unknown, signal?: AbortSignal) {
+  const response = await request(path, { method: "POST", body: JSON.stringify(body), signal });
   return (await response.json().catch(unreachable)) as Reply;
 }
 
@@ -66,9 +66,9 @@ export async function post<Reply>(path: string, body: unknown) {
 export function commandOnce<Type extends CommandType>(
   type: Type,
   fields: Fields<Type>,
-  id: string = crypto.randomUUID(),
+  { id = crypto.randomUUID(), signal }: { id?: string; signal?: AbortSignal } = {},
 ) {
-  return post<Schemas["Replies"][Type]>("/api/commands", { ...fields, type, id });
+  return post<Schemas["Replies"][Type]>("/api/commands", { ...fields, type, id }, signal);
 }
 
 /** Its id makes a command safe to send again when the answer is lost. */
@@ -77,7 +77,7 @@ export async function command<Type extends CommandType>(
   fields: Fields<Type>,
   id: string = crypto.randomUUID(),
 ) {
-  const send = () => commandOnce(type, fields, id);
+  const send = () => commandOnce(type, fields, { id });
   for (const delay of RESEND_DELAYS_MS) {
     try {
       return await send();

@@ -14,13 +14,25 @@ const MOST_OFFERED = 6;
 const toggleFullScreen = () =>
   document.fullscreenElement ? document.exitFullscreen() : document.documentElement.requestFullscreen();
 
+/** What was seen here is not to come back as cards, and no other page has a way out of full screen. */
+function leave() {
+  shown.value = [];
+  if (document.fullscreenElement) void document.exitFullscreen();
+}
+
 function Earlier({ all, front, choose }: { all: Shown[]; front?: Shown; choose: (one: Shown) => void }) {
   return (
     <div class="grow earlier" role="group" aria-label="Shown earlier">
       {all.map((one) => {
         const Icon = ICONS[one.kind];
         return (
-          <button key={one.id} class="button quiet" aria-pressed={one === front} onClick={() => choose(one)}>
+          <button
+            key={one.id}
+            class="button quiet"
+            title={one.card?.title}
+            aria-pressed={one === front}
+            onClick={() => choose(one)}
+          >
             <Icon />
             {words(one.kind)}
           </button>
@@ -36,8 +48,7 @@ export function ScreenMode() {
   // Going back lasts until the next arrival.
   const [choice, setChoice] = useState<{ one?: Shown; latest?: Shown }>({});
   const front = all.find((one) => one === choice.one && all[0] === choice.latest) ?? all[0];
-  // What was seen here is not to come back as cards.
-  useEffect(() => () => void (shown.value = []), []);
+  useEffect(() => leave, []);
   return (
     <div class="pane screen">
       <div class="stage" aria-live="polite">

@@ -1,5 +1,6 @@
 import { command } from "../api/client";
 import { go } from "./route";
+import { isMuted } from "./seat";
 import { loadAbout } from "./session";
 
 export const supportsPush = "serviceWorker" in navigator && "PushManager" in window;
@@ -27,11 +28,13 @@ export async function enablePush(applicationServerKey: string) {
   const { endpoint, keys } = (await manager.subscribe({ userVisibleOnly: true, applicationServerKey })).toJSON();
   if (!endpoint || !keys?.auth || !keys.p256dh) throw new Error("The browser gave an incomplete subscription.");
   await command("subscribe", { subscription: { endpoint, keys: { auth: keys.auth, p256dh: keys.p256dh } } });
+  isMuted.value = false;
   await loadAbout();
 }
 
 export async function disablePush() {
   await command("subscribe", {});
+  isMuted.value = true;
   await loadAbout();
   await unsubscribed();
 }

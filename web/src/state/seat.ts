@@ -21,6 +21,8 @@ export const ownForm = computed(
   () => chosenForm.value ?? (isTouch.value && Math.min(screen.width, screen.height) < PHONE_PX ? "phone" : "desk"),
 );
 
+/** A page cannot give the browser's permission back, so turning notifications off is kept here. */
+export const isMuted = stored("muted", false);
 const isPermitted = () => "Notification" in window && Notification.permission === "granted";
 const mayNotify = signal(isPermitted());
 
@@ -28,7 +30,7 @@ const state = computed(() => {
   const [place, id] = route.value;
   return {
     form: isScreenMode.value ? ("screen" as const) : ownForm.value,
-    can: { speak: !!speaker.value, show: isVisible.value, notify: mayNotify.value },
+    can: { speak: !!speaker.value, show: isVisible.value, notify: mayNotify.value && !isMuted.value },
     lookingAt: isVisible.value && (place === "threads" || place === "jobs") ? id : undefined,
   };
 });
@@ -47,8 +49,10 @@ async function drain() {
     isStale = false;
     reported = Date.now();
     const idleMs = used && Math.max(0, reported - used);
+    // One that hung, as after a change of network, would hold up all the later ones.
+    const signal = AbortSignal.timeout(DUE_MS);
     // The stream says when Segue is out of reach, and reports again when it is back.
-    await commandOnce("report", { seat, ...state.peek(), idleMs }).catch(() => undefined);
+    await commandOnce("report", { seat, ...state.peek(), idleMs }, { signal }).catch(() => undefined);
   }
   isSending = false;
 }

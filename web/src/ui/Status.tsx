@@ -2,7 +2,7 @@ import { Check, CircleAlert, CircleDashed, Hand, LoaderCircle, Minus } from "luc
 import type { Schemas, Task } from "../api/types";
 import { words } from "./format";
 
-export type State = Schemas["Status"] | Schemas["Outcome"];
+type State = Schemas["Status"] | Schemas["Outcome"];
 
 export const stateOf = ({
   status,

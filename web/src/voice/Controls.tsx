@@ -34,7 +34,7 @@ function Download({ done, total }: { done: number; total?: number | null }) {
   );
 }
 
-function Hint() {
+function Guidance() {
   if (hearing.value.state === "downloading") return <Download {...hearing.value} />;
   if (aside.value) return <p class="dim small clip">{aside.value}</p>;
   if (problem.value) return null;
@@ -59,7 +59,7 @@ function Running() {
         <p class="strong" role="status" aria-live="off">
           {status.value}
         </p>
-        {canControl.value && <Hint />}
+        {canControl.value && <Guidance />}
       </div>
       <div class="talk-row">
         {canControl.value && <Button icon={Keyboard} label="Type it" onClick={typeInstead} />}

@@ -10,8 +10,8 @@ const PHRASES = [
   ["Undo", "Takes back the last turn's changes"],
   ["Approve", "Reads an ask back; then say “confirm”. A risky one needs a tap"],
   ["Deny", "Refuses an ask"],
-  ["Remember this …", "Adds to the project's memory"],
-  ["Hush", "Stops the speech, and not the work"],
+  ["Remember that …", "Adds to the project's memory"],
+  ["Be quiet", "Stops the speech, and not the work"],
   ["Repeat", "Says the last thing again"],
 ];
 

@@ -3,6 +3,7 @@ import { route } from "../state/route";
 import { canControl } from "../state/session";
 import { Button } from "../ui/Button";
 import { capital } from "../ui/format";
+import { Sentence } from "../ui/Problem";
 import { lines } from "./conversation";
 import { endVoice, problem, status } from "./mode";
 import { TalkButton } from "./TalkButton";
@@ -19,7 +20,12 @@ export function VoiceBar() {
       {canControl.value && <TalkButton />}
       <a class="grow clip" href="#/voice">
         <strong>Voice</strong> · {status.value}
-        {fault && <span class="bad"> · {capital(fault)}</span>}
+        {fault && (
+          <span class="bad">
+            {" "}
+            · <Sentence text={capital(fault)} />
+          </span>
+        )}
       </a>
       <Button look="quiet" onClick={endVoice}>
         End

@@ -1,4 +1,5 @@
 import { CircleHelp, MessagesSquare, SlidersHorizontal } from "lucide-preact";
+import { useEffect } from "preact/hooks";
 import { get } from "../api/client";
 import { threads } from "../state/lists";
 import { useLive } from "../state/query";
@@ -20,7 +21,10 @@ import { Preferences } from "./Preferences";
 
 function InHand() {
   // A prompt from any other device changes it too.
-  const id = useLive(() => get("/api/attention"), [inHand.value]).data.value?.thread;
+  const attention = useLive(() => get("/api/attention"), []);
+  useEffect(attention.reload, [inHand.value]);
+  if (!attention.data.value) return <p class="in-hand" />;
+  const id = attention.data.value.thread;
   const thread = threads.data.value?.find((one) => one.id === id);
   if (!id)
     return (

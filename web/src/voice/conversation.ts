@@ -7,7 +7,7 @@ import { inbox } from "../state/lists";
 import { noteUse } from "../state/seat";
 import { stored } from "../state/stored";
 import { project } from "../thread/ProjectField";
-import { capital } from "../ui/format";
+import { capital, messageOf } from "../ui/format";
 import type { Take } from "./recorder";
 import { wav } from "./sound";
 import { Speech } from "./speech";
@@ -26,7 +26,7 @@ export interface Line {
 
 export const wakePhrase = stored("wake", "");
 export const lines = signal<Line[]>([]);
-export const inHand = signal<Pick<Schemas["Response"], "thread" | "project">>();
+export const inHand = signal<Pick<Schemas["Response"], "project">>();
 /** Why the last utterance came to nothing. */
 export const aside = signal("");
 export const pending = signal(0);
@@ -37,7 +37,10 @@ let order: Promise<unknown> = Promise.resolve();
 let falseAlarms = 0;
 
 function write(from: Line["from"], text: string, error?: unknown) {
-  const key = (lines.peek().at(-1)?.key ?? 0) + 1;
+  const last = lines.peek().at(-1);
+  // A browser that cannot speak fails once for each sentence.
+  if (from === "error" && last?.from === from && last.text === text) return;
+  const key = (last?.key ?? 0) + 1;
   lines.value = [...lines.peek(), { key, from, text, error }].slice(-MOST_LINES);
 }
 
@@ -46,8 +49,8 @@ export function narrate(text: string, id: string) {
   speech.add(text, id);
 }
 
-export function complain(error: unknown) {
-  const text = error instanceof Error ? error.message : "something went wrong";
+function complain(error: unknown) {
+  const text = messageOf(error);
   write("error", text, error);
   sayBriefly(text);
 }
@@ -80,17 +83,18 @@ function send(utterance: () => Promise<Fields<"say">>) {
   aside.value = "";
   pending.value++;
   const sent = order.then(async () => {
+    if (signal.aborted) return;
     try {
       const fields = await utterance();
       if (signal.aborted) return;
       const dropEarlier = speech.mark();
-      const response = await commandOnce("say", { ...fields, caller: { cwd: project() } });
+      const response = await commandOnce("say", { ...fields, caller: { cwd: project() } }, { signal });
       if (!signal.aborted) follow(response, dropEarlier);
       return response.intent;
     } catch (error) {
       if (!signal.aborted) complain(error);
     } finally {
-      pending.value--;
+      if (!signal.aborted) pending.value--;
     }
   });
   order = sent;
@@ -127,6 +131,8 @@ export function beginUtterance(isPressed: boolean): Take {
 export function endConversation() {
   session.abort();
   session = new AbortController();
+  order = Promise.resolve();
+  pending.value = 0;
   speech.dropAll();
   aside.value = "";
   askInHand.value = undefined;

@@ -45,7 +45,8 @@ export class Recorder {
     if (this.take) {
       this.voiced += Number(isVoice);
       const hasPaused = this.recording.peek() === "hands-free" && this.quiet >= QUIET;
-      if (hasPaused || this.frames.length >= LONGEST) this.finish();
+      if (hasPaused) this.finish();
+      else if (this.frames.length >= LONGEST) this.cut();
     } else if (this.run >= ONSET && this.options.isHandsFree()) {
       this.start("hands-free");
     } else {
@@ -55,6 +56,7 @@ export class Recorder {
 
   press() {
     clearTimeout(this.tail);
+    this.tail = undefined;
     if (this.recording.peek() === "pressed") return;
     // Words that began just before the press belong to it.
     this.take?.(undefined, false);
@@ -80,6 +82,13 @@ export class Recorder {
     this.take = this.options.begin(how === "pressed");
   }
 
+  /** Whoever is still holding the button and talking goes on in a new utterance. */
+  private cut() {
+    const goesOn = this.recording.peek() === "pressed" && !this.tail && this.hearsVoice.peek();
+    this.finish();
+    if (goesOn) this.start("pressed");
+  }
+
   private finish() {
     const wasPressed = this.recording.peek() === "pressed";
     // Someone who holds the button may speak too softly to be told from the room.
@@ -91,6 +100,6 @@ export class Recorder {
   private clear() {
     clearTimeout(this.tail);
     this.frames = [];
-    this.take = this.recording.value = undefined;
+    this.take = this.tail = this.recording.value = undefined;
   }
 }

@@ -1,5 +1,5 @@
 export const RATE = 16_000;
-export const FRAME_MS = 20;
+const FRAME_MS = 20;
 export const SAMPLES_A_FRAME = (RATE * FRAME_MS) / 1000;
 
 export const framesIn = (millis: number) => Math.round(millis / FRAME_MS);
