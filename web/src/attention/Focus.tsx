@@ -1,12 +1,11 @@
-import type { ComponentChildren } from "preact";
-import { get } from "../api/client";
 import type { Schemas } from "../api/types";
-import { useQuery } from "../state/query";
+import { useProjects } from "../state/lists";
 import { Button } from "../ui/Button";
 import { openForm } from "../ui/Dialog";
 import { Check, Field, Options } from "../ui/Form";
 import { capital, clock, counted, dotted, shortPath } from "../ui/format";
 import { Loaded, Section } from "../ui/Page";
+import { Setting } from "../ui/Setting";
 import { useAttention, type Change } from "./live";
 
 const MINUTES = { 25: "25 minutes", 45: "45 minutes", 60: "1 hour", 120: "2 hours", 240: "4 hours", 480: "8 hours" };
@@ -15,18 +14,6 @@ const URGENCIES = { asks: "Asks", failures: "Failures" };
 interface Props {
   focus: Schemas["Focus"];
   change: Change;
-}
-
-function Rule({ name, state, children }: { name: string; state: string; children: ComponentChildren }) {
-  return (
-    <li aria-label={name}>
-      <div class="grow">
-        <p>{name}</p>
-        <p class="dim small">{state}</p>
-      </div>
-      {children}
-    </li>
-  );
 }
 
 function QuietHours({ focus: { quiet, zone }, change }: Props) {
@@ -48,14 +35,14 @@ function QuietHours({ focus: { quiet, zone }, change }: Props) {
     );
   }
   return (
-    <Rule name="Quiet hours" state={quiet ? dotted(quiet.replace("-", " to "), zone) : "None"}>
+    <Setting name="Quiet hours" about={quiet ? dotted(quiet.replace("-", " to "), zone) : "None"}>
       {quiet && (
         <Button look="quiet" onClick={() => change({ quiet: "", zone: "" })}>
           Clear
         </Button>
       )}
       <Button onClick={edit}>{quiet ? "Change" : "Set"}</Button>
-    </Rule>
+    </Setting>
   );
 }
 
@@ -74,14 +61,14 @@ function TimeOfFocus({ focus: { until }, change }: Props) {
     );
   }
   return (
-    <Rule name="A time of focus" state={isOn ? `Until ${clock(until)}` : "Not now"}>
+    <Setting name="A time of focus" about={isOn ? `Until ${clock(until)}` : "Not now"}>
       <Button onClick={isOn ? () => change({ forMs: 0 }) : start}>{isOn ? "End" : "Start"}</Button>
-    </Rule>
+    </Setting>
   );
 }
 
 function Projects() {
-  const known = useQuery(() => get("/api/projects"), []).data.value ?? [];
+  const known = useProjects();
   return (
     <Field label="Project" help="What comes from any other is held.">
       <select name="project" required>
@@ -95,9 +82,9 @@ function OneProject({ focus: { project }, change }: Props) {
   const choose = () =>
     openForm("One project only", "Save", <Projects />, (entries) => change({ project: entries.text("project") }));
   return (
-    <Rule name="One project only" state={project ? shortPath(project) : "All projects reach you"}>
+    <Setting name="One project only" about={project ? shortPath(project) : "All projects reach you"}>
       <Button onClick={project ? () => change({ project: "" }) : choose}>{project ? "Clear" : "Choose"}</Button>
-    </Rule>
+    </Setting>
   );
 }
 
@@ -122,9 +109,9 @@ function Through({ focus: { through }, change }: Props) {
     );
   }
   return (
-    <Rule name="What breaks through" state={capital(through.join(" and ")) || "Nothing"}>
+    <Setting name="What breaks through" about={capital(through.join(" and ")) || "Nothing"}>
       <Button onClick={edit}>Change</Button>
-    </Rule>
+    </Setting>
   );
 }
 

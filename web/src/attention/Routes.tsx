@@ -6,10 +6,11 @@ import { openForm } from "../ui/Dialog";
 import { Field, VERBATIM } from "../ui/Form";
 import { capital, lines } from "../ui/format";
 import { Section } from "../ui/Page";
+import { Setting } from "../ui/Setting";
 
 const KINDS = { prose: "Prose", image: "Images", diff: "Diffs", ask: "Asks" };
 const HELP =
-  "One a line: a device's name, or `earpiece`, `screen`, `phone`, `desk` or `nearest`. With none, it waits in the thread.";
+  "One to a line: a device's name, or `earpiece`, `screen`, `phone`, `desk` or `nearest`. With none, it waits in the thread.";
 
 type Kind = keyof typeof KINDS;
 
@@ -33,13 +34,9 @@ export function Routes({ routes, onChange }: { routes: Schemas["Routes"]; onChan
     <Section title="Routes" about="Each kind of content goes to the first of its devices that is present.">
       <ul class="list">
         {(Object.keys(KINDS) as Kind[]).map((kind) => (
-          <li key={kind} aria-label={KINDS[kind]}>
-            <div class="grow">
-              <p>{KINDS[kind]}</p>
-              <p class="dim small">{describe(kind)}</p>
-            </div>
+          <Setting key={kind} name={KINDS[kind]} about={describe(kind)}>
             <Button onClick={() => edit(kind)}>Change</Button>
-          </li>
+          </Setting>
         ))}
       </ul>
     </Section>

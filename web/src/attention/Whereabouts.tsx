@@ -8,6 +8,7 @@ import { Button } from "../ui/Button";
 import { age, clock, dotted, visible, words } from "../ui/format";
 import { Loaded, Section } from "../ui/Page";
 import { Sentence } from "../ui/Problem";
+import { Setting } from "../ui/Setting";
 import { useAttention, type Change } from "./live";
 import { Routes } from "./Routes";
 
@@ -43,13 +44,9 @@ function Present({ present, pin, change }: { present: Schemas["Presence"][]; pin
           );
         })}
         {pin && !present.some(isPinned) && (
-          <li>
-            <div class="grow">
-              <p>{devices?.find(({ id }) => id === pin)?.name ?? pin}</p>
-              <p class="dim small">Pinned, but not present</p>
-            </div>
+          <Setting name={devices?.find(({ id }) => id === pin)?.name ?? pin} about="Pinned, but not present">
             {unpin}
-          </li>
+          </Setting>
         )}
       </ul>
     </Section>

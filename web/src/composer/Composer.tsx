@@ -94,7 +94,6 @@ export function Composer({ thread, cwd, worktree }: { thread?: Thread; cwd: stri
 
   return (
     <>
-      {" "}
       <Problem error={error} />
       <div class="composer">
         {slash.list}

@@ -12,6 +12,7 @@ import { dotted } from "../ui/format";
 import { lazy } from "../ui/lazy";
 import { Loaded, Section } from "../ui/Page";
 import { Segments } from "../ui/Segments";
+import { Setting } from "../ui/Setting";
 import { ACCESS, openInvitation } from "./Invitation";
 
 const Whereabouts = lazy(() => import("../attention/attention"), "Whereabouts");
@@ -27,48 +28,41 @@ function ThisDevice({ device, pushKey, selfSigned }: Schemas["About"]) {
         </p>
       )}
       <ul class="list">
-        <li>
-          <div class="grow">
-            <p>Notifications</p>
-            <p class="dim small">
-              {supportsPush
-                ? "When an agent asks, or a turn ends unseen."
-                : "This browser has no push here. On an iPhone, add Segue to the Home Screen first."}
-            </p>
-          </div>
+        <Setting
+          name="Notifications"
+          about={
+            supportsPush
+              ? "When an agent asks, or a turn ends unseen."
+              : "This browser has no push here. On an iPhone, add Segue to the Home Screen first."
+          }
+        >
           {supportsPush && (
             <Button onClick={device.push ? disablePush : () => enablePush(pushKey)}>
               {device.push ? "Turn off" : "Turn on"}
             </Button>
           )}
-        </li>
-        <li>
-          <p class="grow">Theme</p>
+        </Setting>
+        <Setting name="Theme">
           <Segments
             label="Theme"
             of={{ system: "System", light: "Light", dark: "Dark" }}
             value={theme.value}
             onChange={(name) => (theme.value = name)}
           />
-        </li>
-        <li>
-          <p class="grow">Counts as</p>
+        </Setting>
+        <Setting name="Counts as" about="What routes take it for.">
           <Segments
             label="Counts as"
             of={{ phone: "Phone", desk: "Desk" }}
             value={ownForm.value}
             onChange={(form) => (chosenForm.value = form)}
           />
-        </li>
-        <li>
-          <div class="grow">
-            <p>Screen mode</p>
-            <p class="dim small">Shows the images and diffs that are sent to it, at full size.</p>
-          </div>
+        </Setting>
+        <Setting name="Screen mode" about="Shows the images and diffs that are sent to it, at full size.">
           <a class="button" href="#/screen">
             Start
           </a>
-        </li>
+        </Setting>
       </ul>
     </Section>
   );

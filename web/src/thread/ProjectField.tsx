@@ -1,5 +1,4 @@
-import { get } from "../api/client";
-import { useQuery } from "../state/query";
+import { useProjects } from "../state/lists";
 import { about } from "../state/session";
 import { stored } from "../state/stored";
 import { Field, VERBATIM } from "../ui/Form";
@@ -11,7 +10,7 @@ const chosen = stored("project", "");
 export const project = () => chosen.value || (about.value?.cwd ?? "");
 
 export function ProjectField() {
-  const known = useQuery(() => get("/api/projects"), []).data.value ?? [];
+  const known = useProjects();
   return (
     <Field label="Project folder">
       <input
