@@ -1,1 +1,1 @@
-import{ft as e,q as t}from"./app.js";function n(){return e(()=>{if(!t.value||!(`wakeLock`in navigator))return;let e=navigator.wakeLock.request().catch(()=>void 0);return()=>void e.then(e=>e?.release())})}export{n as t};
+import{X as e,ht as t}from"./app.js";function n(){return t(()=>{if(!e.value||!(`wakeLock`in navigator))return;let t=navigator.wakeLock.request().catch(()=>void 0);return()=>void t.then(e=>e?.release())})}export{n as t};
