@@ -43,7 +43,7 @@ test("a race protects the paths that it is given, and blends its attempts", asyn
   await button(page, "Start the race").click();
   await expect(page.getByRole("region", { name: "sly" })).toContainText("It changed protected files: proof");
   await expect(page.getByRole("region", { name: "blend" })).toContainText("Check passed");
-  await expect(page.getByText("The check fails on your files as they were.")).toBeVisible();
+  await expect(page.getByText("Before any attempt, the check failed.")).toBeVisible();
 });
 
 test("a flow's graph and a batch's progress follow their work", async ({ page, room }) => {

@@ -111,7 +111,7 @@ function Details({ job }: { job: Job }) {
       <Summary job={job} />
       {base?.thread && (
         <p class="dim">
-          <a href={`#/threads/${base.thread}`}>The check fails</a> on your files as they were.
+          Before any attempt, <a href={`#/threads/${base.thread}`}>the check failed</a>.
         </p>
       )}
       <WaitingAsk thread={job.id} />
