@@ -2,260 +2,31 @@
 
 mod edit;
 mod foreign;
+mod keys;
 mod listing;
 mod mcp;
+#[cfg(test)]
+mod reference;
 mod roles;
 
-use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub use edit::{add_agent, add_rules, remove_agent, remove_rule, set, set_focus};
 pub use foreign::{ForeignServer, foreign_servers};
+pub use keys::{
+    AgentConfig, Asks, Config, Counting, Defaults, Install, Limits, Notify, Sandbox, Span, Speech, Tiers, Tools, Words,
+    Worktree,
+};
 pub use listing::settings;
 pub use mcp::{McpServer, brought_servers, read_mcp_config};
 pub use roles::role;
-use segue_acp::Version;
-use segue_acp::v1::Offer;
-use segue_model::{Allow, Budget, Effect, Error, Result, Rule, Source, StatedRule};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use segue_model::{Allow, Effect, Error, Result, Rule, Source, StatedRule};
 use sha2::{Digest, Sha256};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// How a value that knows its line shows in the path of a key.
 const SPAN_WRAPPER: &str = ".$__serde_spanned_private_value";
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Config {
-    pub defaults: Defaults,
-    pub limits: Limits,
-    pub agents: BTreeMap<String, AgentConfig>,
-    #[serde(alias = "mcpServers")]
-    pub mcp_servers: BTreeMap<String, McpServer>,
-    pub install: Install,
-    pub asks: Asks,
-    pub sandbox: Sandbox,
-    pub tools: Tools,
-    pub worktree: Worktree,
-    pub focus: segue_model::Focus,
-    pub routes: segue_model::Routes,
-    pub speech: Speech,
-    #[serde(rename = "rules", skip_serializing)]
-    written_rules: Vec<toml::Spanned<Rule>>,
-    #[serde(skip)]
-    pub rules: std::sync::Arc<Vec<StatedRule>>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Tools {
-    /// Whether sessions get Segue's own MCP server, and with it the gateway.
-    pub own: bool,
-}
-
-impl Default for Tools {
-    fn default() -> Self {
-        Self { own: true }
-    }
-}
-
-/// What a new worktree needs before it runs.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Worktree {
-    pub copy: Vec<String>,
-    pub setup: Option<String>,
-}
-
-/// What happens while an ask waits.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Asks {
-    pub timeout: Option<Span>,
-    pub notify: Option<Notify>,
-    pub escalate_after: Option<Span>,
-}
-
-impl Asks {
-    /// How long only the nearest device is told.
-    pub fn escalation(&self) -> u64 {
-        self.escalate_after.map_or(30_000, |span| span.0)
-    }
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Speech {
-    /// A name on Hugging Face, or a folder.
-    pub model: Option<String>,
-    pub language: Option<String>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "expected true, false, a shell line, or a list of a program and its arguments")]
-pub enum Notify {
-    Desktop(bool),
-    Line(String),
-    Command(Vec<String>),
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Sandbox {
-    pub write: Vec<PathBuf>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Install {
-    pub registry: String,
-}
-
-impl Default for Install {
-    fn default() -> Self {
-        Self { registry: "https://cdn.agentclientprotocol.com/registry/v1/latest/registry.json".into() }
-    }
-}
-
-/// What a new thread starts with.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Defaults {
-    pub agent: Option<String>,
-    pub model: Option<String>,
-    pub allow: Option<Allow>,
-    pub fallback: Option<Vec<String>>,
-    pub sandbox: Option<bool>,
-    pub budget: Option<Budget>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    pub idle_agents: usize,
-    pub idle_timeout: Span,
-    pub startup_timeout: Span,
-    pub silence_notice: Span,
-    /// How long a turn waits for each of its two snapshots. With zero, it takes none.
-    pub snapshot_timeout: Span,
-    /// How long a job waits for its NATS server to come back, or for a worker that has its agent.
-    pub worker_wait: Span,
-    /// How much memory goes with one prompt.
-    pub memory_bytes: usize,
-    pub daily_budget: Budget,
-    /// How far down agents may set others to work, and how many such prompts may stem from one of the user's.
-    pub delegation_depth: u32,
-    pub delegations: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            idle_agents: 4,
-            idle_timeout: Span(300_000),
-            startup_timeout: Span(120_000),
-            silence_notice: Span(60_000),
-            snapshot_timeout: Span(15_000),
-            worker_wait: Span(60_000),
-            memory_bytes: 8 << 10,
-            daily_budget: Budget::None,
-            delegation_depth: 2,
-            delegations: 20,
-        }
-    }
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct AgentConfig {
-    pub command: Option<Words>,
-    /// In place of the preset's arguments.
-    pub args: Option<Vec<String>>,
-    /// Between the program and its arguments, as for a wrapper.
-    pub args_prefix: Vec<String>,
-    pub url: Option<String>,
-    /// The variable that holds the bearer token for `url`.
-    pub token_env: Option<String>,
-    /// Where it works on its own machine. This makes any command a remote agent.
-    pub remote_cwd: Option<PathBuf>,
-    /// The version of ACP to speak, in place of the highest that it offers.
-    pub protocol: Option<Version>,
-    /// The model for each of `fast`, `standard` and `premium`.
-    pub tiers: Tiers,
-    pub usage: Option<Counting>,
-    /// The preset whose rules apply, and whose command does unless there is one here.
-    pub like: Option<String>,
-    pub env: BTreeMap<String, String>,
-    /// Which of Segue's files and terminals the agent may use.
-    pub offer: Option<Vec<Offer>>,
-    /// How long to go on listening after the reply, for an agent whose last words come late.
-    pub settle: Option<Span>,
-    /// Whether an idle process may take another thread, in place of what the preset says.
-    pub reuse: Option<bool>,
-}
-
-/// A program by itself, which gets the preset's arguments, or a whole command.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "expected a program, or a list of a program and its arguments")]
-pub enum Words {
-    Program(String),
-    Whole(Vec<String>),
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Tiers<T = Option<String>> {
-    pub fast: T,
-    pub standard: T,
-    pub premium: T,
-}
-
-impl<T> Tiers<T> {
-    pub fn get(&self, tier: &str) -> &T {
-        match tier {
-            "fast" => &self.fast,
-            "premium" => &self.premium,
-            _ => &self.standard,
-        }
-    }
-}
-
-/// What an agent's token counts cover.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Counting {
-    #[default]
-    Turn,
-    Session,
-    LastRequest,
-    /// Each request's are in the `_meta` of a chunk.
-    Chunks,
-}
-
-/// A duration in milliseconds, written as `"5m"` or as a number of seconds.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Span(pub u64);
-
-impl std::fmt::Display for Span {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        segue_model::format_duration(self.0).fmt(f)
-    }
-}
-
-impl Serialize for Span {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
-impl<'de> Deserialize<'de> for Span {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        segue_model::duration_in(&serde_json::Value::deserialize(deserializer)?)
-            .map(Self)
-            .map_err(serde::de::Error::custom)
-    }
-}
 
 impl Config {
     /// A file that is not there is an empty one.

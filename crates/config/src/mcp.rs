@@ -9,20 +9,28 @@ use serde_json::{Value, json};
 
 /// Keys that other tools add are let through, since their files are read as they are.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct McpServer {
+    /// `"sse"` for a `url` that speaks the older transport.
     #[serde(rename = "type", alias = "transport")]
     pub kind: Option<String>,
+    /// The program of a server on stdio.
     pub command: Option<String>,
+    /// Its arguments.
     pub args: Vec<String>,
+    /// Its variables.
     pub env: BTreeMap<String, String>,
+    /// The address of a server on HTTP.
     #[serde(alias = "httpUrl", alias = "serverUrl")]
     pub url: Option<String>,
+    /// The headers to send there.
     pub headers: BTreeMap<String, String>,
+    /// Whether it is left out.
     pub disabled: Option<bool>,
-    /// Agents reach it through Segue's search and call, and do not see its tools otherwise.
+    /// Whether agents reach it only through the [gateway](tools.md#the-gateway)'s search and call.
     pub gateway: Option<bool>,
-    /// For each call through the gateway, its start included.
+    /// The time for each call through the gateway, its start included. Without one, it is two minutes.
     pub call_timeout: Option<crate::Span>,
     /// It came from a program, so `${…}` in it is no variable.
     #[serde(skip)]

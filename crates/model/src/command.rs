@@ -41,20 +41,18 @@ impl Request {
     }
 }
 
+// `docs/endpoints.md` is made from these comments, and has the type of each reply.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Command {
-    /// Replies with [`Accepted`]. The others reply with `null`, unless they say otherwise.
+    /// Runs or queues a turn.
     Prompt(Box<Prompt>),
-    /// Starts the agent that this prompt would run on, and sends nothing. Replies with [`Warmed`].
+    /// Starts the agent that this prompt would run on, and sends nothing.
     Warm(Box<Prompt>),
-    /// Makes the thread that this prompt would, sends nothing, and replies with it. It is closed until it is prompted.
+    /// Makes the thread that this prompt would, and sends nothing. It is closed until it is prompted.
     Open(Box<Prompt>),
     /// An editor's answer to a [`crate::FileRequest`].
-    FileServed {
-        request: u64,
-        served: crate::Served,
-    },
+    FileServed { request: u64, served: crate::Served },
     /// One step of a thread's move, on the machine that it leaves.
     Depart {
         thread: String,
@@ -62,7 +60,7 @@ pub enum Command {
         #[serde(default)]
         env: Environment,
     },
-    /// The same on the machine that it goes to.
+    /// One step of a thread's move, on the machine that it goes to.
     Arrive {
         step: crate::Arriving,
         #[serde(default)]
@@ -76,32 +74,22 @@ pub enum Command {
         #[serde(default)]
         env: Environment,
     },
-    /// Cancels one turn, or the running one and all that are queued. Replies with [`Cancelled`].
-    Cancel {
-        thread: String,
-        turn: Option<u32>,
-    },
-    /// Changes the waiting prompts, or only looks. Replies with each [`QueuedPrompt`], in order.
-    Queue {
-        thread: String,
-        change: Option<QueueChange>,
-    },
-    Close {
-        thread: String,
-    },
-    /// With an environment that has git, the thread's snapshots and worktree go too. Replies with what became of that, if it had one.
+    /// Cancels one turn, or the running one and all that are queued.
+    Cancel { thread: String, turn: Option<u32> },
+    /// Changes the waiting prompts, or only looks. The reply has them in order.
+    Queue { thread: String, change: Option<QueueChange> },
+    /// Ends a thread's session, and hides it.
+    Close { thread: String },
+    /// Deletes a thread. With an environment that has git, its snapshots and worktree go too, and the reply says what
+    /// became of that.
     Remove {
         thread: String,
         #[serde(default)]
         env: Environment,
     },
-    /// What is left out stays, and the empty name takes the thread's away.
-    Rename {
-        thread: String,
-        name: Option<String>,
-        title: Option<String>,
-    },
-    /// What one turn did to the files, or all that stand. Replies with a [`crate::Diff`].
+    /// Changes a thread's name or title. What is left out stays, and the empty name takes the thread's away.
+    Rename { thread: String, name: Option<String>, title: Option<String> },
+    /// What one turn did to the files, or all that stand.
     Diff {
         thread: String,
         turn: Option<u32>,
@@ -110,9 +98,9 @@ pub enum Command {
         #[serde(default)]
         env: Environment,
     },
-    /// Replies with [`crate::Undid`].
+    /// Takes back a turn, or puts it back.
     Undo(Undo),
-    /// Makes a thread of another's turns up to `turn`, or the last that ended. Replies with the new thread.
+    /// Makes a thread of another's turns up to `turn`, or the last that ended.
     Fork {
         thread: String,
         turn: Option<u32>,
@@ -120,22 +108,22 @@ pub enum Command {
         #[serde(default)]
         caller: Caller,
     },
-    /// Asks the installed agents for their sessions. Replies with [`crate::OwnSessions`].
+    /// Asks the installed agents for their own sessions.
     Sessions {
         #[serde(default)]
         here: bool,
         #[serde(default)]
         caller: Caller,
     },
-    /// Makes a thread of an agent's own session, and replies with it. `session` is `AGENT/ID`, or `AGENT` or nothing for
-    /// the latest in the caller's project.
+    /// Makes a thread of an agent's own session. `session` is `AGENT/ID`, or `AGENT` or nothing for the latest in the
+    /// caller's project.
     Adopt {
         session: Option<String>,
         name: Option<String>,
         #[serde(default)]
         caller: Caller,
     },
-    /// Writes over `file`, which exists. Replies with [`crate::Exported`].
+    /// Writes a thread over `file`, which exists.
     Export {
         thread: String,
         file: PathBuf,
@@ -144,55 +132,42 @@ pub enum Command {
         #[serde(default)]
         env: Environment,
     },
-    /// Replies with [`crate::Imported`].
+    /// Makes a thread of a bundle.
     Import {
         file: PathBuf,
         name: Option<String>,
         #[serde(default)]
         caller: Caller,
     },
-    /// Checks a bundle, and replies with [`crate::BundledPatch`].
-    BundledPatch {
-        file: PathBuf,
-    },
-    Answer {
-        ask: String,
-        answer: Answer,
-    },
+    /// Checks a bundle, and gives its uncommitted changes.
+    BundledPatch { file: PathBuf },
+    /// Answers an ask.
+    Answer { ask: String, answer: Answer },
     /// Takes turns of a thread out of the inbox.
-    Seen {
-        thread: String,
-        turns: Vec<u32>,
-    },
-    /// Looks at the policy that a prompt would run under, or takes a rule out of it.
-    Policy {
-        under: Box<Prompt>,
-        question: PolicyQuestion,
-    },
-    /// In the project at `cwd`, or for an agent's process, in its thread's. Replies with [`crate::Memories`].
+    Seen { thread: String, turns: Vec<u32> },
+    /// Looks at the policy that a prompt would run under, or adds or removes a rule.
+    Policy { under: Box<Prompt>, question: PolicyQuestion },
+    /// Reads or changes the memory of the project at `cwd`, or for an agent's process, of its thread's.
     Memory {
         #[serde(default)]
         cwd: PathBuf,
         request: crate::MemoryRequest,
     },
-    /// Replies with the [`crate::News`] of each project that has any.
-    CatchUp {
-        within: Option<PathBuf>,
-        span_ms: Option<u64>,
-    },
-    /// Waits for a rule or a person, and replies with [`crate::Consulted`].
+    /// Gives the news of each project that has any.
+    CatchUp { within: Option<PathBuf>, span_ms: Option<u64> },
+    /// Waits for a rule or a person to decide on a tool call or a question.
     Consult {
         #[serde(default)]
         cwd: PathBuf,
         about: crate::Consultation,
     },
-    /// Replies with [`crate::Servers`]. `listed` is one of them and its tools, for the cache.
+    /// Gives the MCP servers, and what to start them with. `listed` is one of them and its tools, for the cache.
     Servers {
         #[serde(default)]
         caller: Caller,
         listed: Option<(String, Vec<Value>)>,
     },
-    /// Replies with a [`crate::Passage`] of one of the project's threads.
+    /// Gives a passage of one of the project's threads, as Markdown.
     Read {
         #[serde(default)]
         cwd: PathBuf,
@@ -201,28 +176,17 @@ pub enum Command {
         #[serde(default)]
         offset: usize,
     },
-    /// From an agent's process. Replies with a [`crate::Delegate`].
-    Delegate {
-        request: crate::Delegation,
-    },
-    /// Replies with [`Accepted`], whose thread is the job.
+    /// From an agent's process: starts, messages or waits for another agent.
+    Delegate { request: crate::Delegation },
+    /// Starts a job, which is the reply's thread.
     StartJob(Box<crate::JobSpec>),
-    /// Checks a job without starting it, and replies with its [`crate::Outline`].
+    /// Checks a job without starting it.
     OutlineJob(Box<crate::JobSpec>),
-    /// Runs a job again, less what is done. Of `flags`, only the environment, `onAsk`, `detached` and `trust` count.
-    /// A flow may come with a mended file. Replies with [`Accepted`].
-    ResumeJob {
-        job: String,
-        flags: Box<Prompt>,
-        flow: Option<crate::Flow>,
-    },
-    /// Writes over `file`, which exists. With a `turn`, a thread may stand for a job of that one task.
-    JobResults {
-        job: String,
-        turn: Option<u32>,
-        file: PathBuf,
-        format: crate::ResultsFormat,
-    },
+    /// Runs a job again, less what is done. Of `flags`, only the environment, `onAsk`, `detached` and `trust` count. A
+    /// flow may come with a mended file.
+    ResumeJob { job: String, flags: Box<Prompt>, flow: Option<crate::Flow> },
+    /// Writes a job's results over `file`, which exists. With a `turn`, a thread may stand for a job of that one task.
+    JobResults { job: String, turn: Option<u32>, file: PathBuf, format: crate::ResultsFormat },
     /// Removes the worktrees of a job that has ended, and replies with how many there were.
     PruneJob {
         job: String,
@@ -231,12 +195,11 @@ pub enum Command {
     },
     /// Ends the processes of a thread or job that has no work left, and the daemon if nothing else needs it.
     /// Replies with whether that is leaving.
-    Release {
-        thread: String,
-    },
+    Release { thread: String },
+    /// Adds an agent to the user's configuration.
     AddAgent(Box<NewAgent>),
-    /// Tries agents, or all that are installed, as far as a new session. Replies with a [`crate::Checkup`] of each.
-    /// With `refresh`, it replies at once with none, and tries only those whose answers are old.
+    /// Tries agents, or all that are installed, as far as a new session. With `refresh`, it replies at once with none,
+    /// and tries only those whose answers are old.
     Probe {
         agents: Vec<String>,
         #[serde(default)]
@@ -244,65 +207,51 @@ pub enum Command {
         #[serde(default)]
         refresh: bool,
     },
-    /// Replies with a [`crate::Login`]. What the agent says meanwhile appears as notes in the home stream.
+    /// Signs in to an agent. What the agent says meanwhile appears as notes in the home stream.
     Login {
         agent: String,
         method: Option<String>,
         #[serde(default)]
         caller: Caller,
     },
-    /// Replies with the end of the thread's traffic, as lines of text.
-    Wire {
-        thread: String,
-    },
-    /// Trusts the configuration of the project at `cwd` as it is now, or stops to. Replies with [`Trusted`].
+    /// Gives the end of the thread's traffic, as lines of text.
+    Wire { thread: String },
+    /// Trusts the configuration of the project at `cwd` as it is now, or stops to.
     Trust {
         #[serde(default)]
         cwd: PathBuf,
         #[serde(default)]
         revoke: bool,
     },
-    RemoveAgent {
-        name: String,
-    },
+    /// Takes an agent out of the user's configuration.
+    RemoveAgent { name: String },
     /// Sets a key of the user's configuration, or removes it when there is no value.
-    SetConfig {
-        key: String,
-        value: Option<String>,
-    },
-    /// Replies with a [`crate::ServerRow`] of each MCP server.
+    SetConfig { key: String, value: Option<String> },
+    /// Lists the MCP servers, without their secrets.
     ListServers {
         #[serde(default)]
         caller: Caller,
     },
-    /// Replies with a [`crate::Credential`], which is not kept: a repeat adds another device.
-    AddDevice {
-        name: String,
-        access: crate::Access,
-    },
-    /// By its id or its name.
-    RemoveDevice {
-        device: String,
-    },
-    /// Replies with an [`crate::Offer`].
-    OfferPairing {
-        access: crate::Access,
-    },
-    /// Trades an offer's code for a [`crate::Credential`].
+    /// Makes a token, which is not kept: a repeat adds another device.
+    AddDevice { name: String, access: crate::Access },
+    /// Revokes a device's token, by its id or its name.
+    RemoveDevice { device: String },
+    /// Makes a code with which a device gets in. A repeat makes another.
+    OfferPairing { access: crate::Access },
+    /// Trades an offer's code for a token.
     Pair(crate::Pairing),
     /// Has the device that sends it get push messages, or without a subscription, no more.
-    Subscribe {
-        subscription: Option<crate::Subscription>,
-    },
-    /// Says what a seat can do, and when it was used.
+    Subscribe { subscription: Option<crate::Subscription> },
+    /// Says what a seat can do, and when it was used. Send it every 15 s.
     Report(crate::Report),
+    /// Changes when the user is not to be disturbed.
     Focus(crate::FocusChange),
     /// Loads the speech model, and first downloads it if need be.
     Listen {
         #[serde(default)]
         caller: Caller,
     },
-    /// Does what the user has said. Replies with a [`crate::Response`].
+    /// Does what the user has said.
     Say(Box<crate::Utterance>),
     /// Ends every agent, then the daemon.
     StopDaemon,

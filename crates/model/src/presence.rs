@@ -115,10 +115,13 @@ pub struct Routed {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Routes {
+    /// Where the agent's words go.
     pub prose: Vec<String>,
+    /// Where its images go.
     pub image: Vec<String>,
+    /// Where its diffs go.
     pub diff: Vec<String>,
-    /// Where its card goes, besides the nearest device.
+    /// Where an ask's silent card goes, besides the nearest device.
     pub ask: Vec<String>,
 }
 
@@ -145,14 +148,15 @@ pub enum Urgency {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Focus {
-    /// Each day's, such as `22:00-07:00`.
+    /// The hours of each day in which everything is held, such as `22:00-07:00`.
     pub quiet: Option<String>,
     /// The time zone of those hours, in place of the machine's.
     pub zone: Option<String>,
+    /// Everything is held until this time, in RFC 3339.
     #[serde(with = "crate::rfc3339::optional")]
     #[schemars(with = "Option<String>")]
     pub until: Option<Millis>,
-    /// All other projects are held.
+    /// All projects but the one at this path are held.
     pub project: Option<PathBuf>,
     /// What is never held.
     pub through: Vec<Urgency>,

@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::media::{self, Data, Media};
 use crate::{Allow, Choices, Environment, Settings};
 
+/// What a turn is to do, where, and with which settings.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Prompt {

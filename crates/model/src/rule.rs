@@ -43,30 +43,38 @@ pub enum Action {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
+    /// `allow`, `ask` or `deny`. Deny beats ask, and ask beats allow, whatever the order and the level.
     #[serde(deserialize_with = "word")]
     pub effect: Effect,
+    /// `read`, `write`, `run`, `fetch`, `tool` or `remember`. By itself, it means all of that kind.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "words")]
     pub action: Vec<Action>,
+    /// A program and its first arguments, in which `*` is any text.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "list")]
     pub command: Vec<String>,
     /// The command has these words and no more, and `*` is only itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub exact: bool,
+    /// A glob from the root, `/` or `~`. A bare name matches at any depth, and a directory covers what is below it.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "list")]
     pub path: Vec<String>,
+    /// An MCP tool, as `SERVER/TOOL` or `SERVER/*`.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "list")]
     pub tool: Vec<String>,
+    /// A name such as `docs.rs` or `*.example.com`. To forbid one also forbids those below it.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "list")]
     pub host: Vec<String>,
+    /// It holds only for these agents.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "list")]
     pub agent: Vec<String>,
-    /// It holds only in this project.
+    /// It holds only in the project at this path.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project: Option<PathBuf>,
-    /// For an ask: how long a person has to say no, in milliseconds.
+    /// With `ask`: it is allowed after this long, such as `"30s"`, unless a person says no.
     #[serde(default, skip_serializing_if = "Option::is_none", with = "span")]
     #[schemars(with = "Option<String>")]
     pub allow_after: Option<u64>,
+    /// It is shown with the ask, told to the agent where ACP has room for it, and logged.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }

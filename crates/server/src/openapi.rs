@@ -1,5 +1,8 @@
-//! Makes `openapi.json` from the types of the API. With `UPDATE_OPENAPI=1`, its test writes the file.
+//! Makes `openapi.json` from the types of the API. With `UPDATE_EXPECT=1`, its test writes the file.
 
+mod page;
+
+use expect_test::expect_file;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use segue_model::timeline::{Frame, ItemPage};
@@ -9,6 +12,25 @@ use serde_json::{Map, Value, json};
 /// What is sent may leave out what is always there in a reply, so each type has a schema for either way.
 const SENT: &str = "Input";
 const PLACE: &str = "#/components/schemas/";
+/// The first is internal: it has one reader, so a program that called it would take the listener's push messages away.
+const UNDESCRIBED: [&str; 2] = ["/api/pushes", "/api/openapi.json"];
+
+/// What a summary leaves out.
+const DETAILS: [(&str, &str); 9] = [
+    ("about", "Only on a listener"),
+    ("invitations", "Only on a listener"),
+    ("pair", "Only on a listener"),
+    ("threads", "`within` is a directory, here and elsewhere"),
+    ("agents", "`path` is the `PATH` to look on, here and elsewhere"),
+    ("items", "It ends at the cursor `before`. An item that is in two pages is whole in the earlier"),
+    ("editor", "While it is open, the agent's files go through the caller"),
+    ("live", "The last page comes first, and a heartbeat after 10 s of quiet"),
+    (
+        "events",
+        "`streams` is ids joined by commas, or empty for all. With `tether`, their work is cancelled when the follower \
+         goes. If it must end early, the last line is an error",
+    ),
+];
 
 struct Types {
     sent: SchemaGenerator,
@@ -107,7 +129,7 @@ fn operation(target: &str, summary: &str, kind: &str, reply: Value) -> (String, 
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let parameter = |name: &str, place: &str| {
         let kind = match name {
-            "limit" | "days" | "after" | "before" | "turn" | "seq" | "index" => "integer",
+            "limit" | "days" | "after" | "before" | "turn" | "seq" | "index" | "offset" => "integer",
             "closed" | "follow" | "tether" | "read" | "write" => "boolean",
             _ => "string",
         };
@@ -125,6 +147,20 @@ fn operation(target: &str, summary: &str, kind: &str, reply: Value) -> (String, 
         "default": {"description": "What went wrong", "content": {"application/json": {"schema": failure}}},
     });
     (format!("/api/{path}"), json!({"summary": summary, "parameters": parameters, "responses": responses}))
+}
+
+/// The files that a command from another machine reads or writes.
+fn transfers() -> Value {
+    let (bytes, binary) = ("application/octet-stream", json!({"type": "string", "format": "binary"}));
+    let summary = "Writes a part of a file for a command to use, and gives its path for the daemon";
+    let (_, mut put) = operation("files/{name}?offset", summary, "application/json", json!({"type": "string"}));
+    put["requestBody"] = json!({"required": true, "content": {bytes: {"schema": binary}}});
+    put["description"] = "Only on a listener. `name` is 32 hexadecimal digits".into();
+    json!({
+        "put": put,
+        "get": operation("files/{name}", "Such a file's bytes", bytes, binary).1,
+        "delete": operation("files/{name}", "Removes such a file", "application/json", json!({"type": "null"})).1,
+    })
 }
 
 fn document() -> Value {
@@ -189,6 +225,11 @@ fn document() -> Value {
         post["requestBody"] = json!({"required": true, "content": {"application/json": {"schema": body}}});
         paths.insert(path, json!({"post": post}));
     }
+    paths.insert("/api/files/{name}".into(), transfers());
+    for (path, details) in DETAILS {
+        let methods = paths[&format!("/api/{path}")].as_object_mut().unwrap();
+        methods.values_mut().for_each(|operation| operation["description"] = details.into());
+    }
     paths["/api/pair"]["post"]["security"] = json!([]);
     let _ = (types.of::<Error>(), types.of::<PushMessage>());
     let mut schemas = types.received.take_definitions(true);
@@ -207,16 +248,29 @@ fn document() -> Value {
 }
 
 #[test]
-fn the_file_is_up_to_date_and_has_a_reply_for_every_command() {
-    let (document, file) = (document(), concat!(env!("CARGO_MANIFEST_DIR"), "/openapi.json"));
-    let schemas = &document["components"]["schemas"];
+fn every_command_has_a_reply() {
+    let schemas = &document()["components"]["schemas"];
     for command in schemas["RequestInput"]["oneOf"].as_array().unwrap() {
         let name = command["properties"]["type"]["const"].as_str().unwrap();
         assert!(schemas["Replies"]["properties"].get(name).is_some(), "{name} has no reply");
     }
-    let text = serde_json::to_string_pretty(&document).unwrap() + "\n";
-    if std::env::var_os("UPDATE_OPENAPI").is_some() {
-        std::fs::write(file, &text).unwrap();
-    }
-    assert!(std::fs::read_to_string(file).unwrap() == text, "run: UPDATE_OPENAPI=1 cargo test -p segue-server");
+}
+
+#[test]
+fn every_route_of_the_daemon_is_described() {
+    let (document, source) = (document(), include_str!("routes.rs"));
+    let routes = source.split(".route(").skip(1).map(|call| call.split('"').nth(1).unwrap());
+    let missing: Vec<_> = routes.filter(|route| document["paths"].get(route).is_none()).collect();
+    assert_eq!(missing, UNDESCRIBED);
+}
+
+#[test]
+fn the_reference_file_is_up_to_date() {
+    let text = serde_json::to_string_pretty(&document()).unwrap() + "\n";
+    expect_file![concat!(env!("CARGO_MANIFEST_DIR"), "/openapi.json")].assert_eq(&text);
+}
+
+#[test]
+fn the_reference_page_is_up_to_date() {
+    expect_file![concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/endpoints.md")].assert_eq(&page::page(&document()));
 }

@@ -7,7 +7,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** The listener, and the device that asks */
+        /**
+         * The listener, and the device that asks
+         * @description Only on a listener
+         */
         get: {
             parameters: {
                 query?: never;
@@ -54,7 +57,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** The agents and what each can do */
+        /**
+         * The agents and what each can do
+         * @description `path` is the `PATH` to look on, here and elsewhere
+         */
         get: {
             parameters: {
                 query?: {
@@ -392,7 +398,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** The reads and writes that an editor is to do for an agent */
+        /**
+         * The reads and writes that an editor is to do for an agent
+         * @description While it is open, the agent's files go through the caller
+         */
         get: {
             parameters: {
                 query?: {
@@ -443,7 +452,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** The log, from a cursor */
+        /**
+         * The log, from a cursor
+         * @description `streams` is ids joined by commas, or empty for all. With `tether`, their work is cancelled when the follower goes. If it must end early, the last line is an error
+         */
         get: {
             parameters: {
                 query?: {
@@ -483,6 +495,130 @@ export interface paths {
         put?: never;
         post?: never;
         delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/files/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Such a file's bytes */
+        get: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    name: string;
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description Such a file's bytes */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/octet-stream": string;
+                    };
+                };
+                /** @description What went wrong */
+                default: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            error: components["schemas"]["Error"];
+                        };
+                    };
+                };
+            };
+        };
+        /**
+         * Writes a part of a file for a command to use, and gives its path for the daemon
+         * @description Only on a listener. `name` is 32 hexadecimal digits
+         */
+        put: {
+            parameters: {
+                query?: {
+                    offset?: number;
+                };
+                header?: never;
+                path: {
+                    name: string;
+                };
+                cookie?: never;
+            };
+            requestBody: {
+                content: {
+                    "application/octet-stream": string;
+                };
+            };
+            responses: {
+                /** @description Writes a part of a file for a command to use, and gives its path for the daemon */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": string;
+                    };
+                };
+                /** @description What went wrong */
+                default: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            error: components["schemas"]["Error"];
+                        };
+                    };
+                };
+            };
+        };
+        post?: never;
+        /** Removes such a file */
+        delete: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    name: string;
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description Removes such a file */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": null;
+                    };
+                };
+                /** @description What went wrong */
+                default: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            error: components["schemas"]["Error"];
+                        };
+                    };
+                };
+            };
+        };
         options?: never;
         head?: never;
         patch?: never;
@@ -641,7 +777,10 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Makes a code, with a link and a QR code for a phone */
+        /**
+         * Makes a code, with a link and a QR code for a phone
+         * @description Only on a listener
+         */
         post: {
             parameters: {
                 query?: never;
@@ -692,7 +831,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** A page of a thread's transcript */
+        /**
+         * A page of a thread's transcript
+         * @description It ends at the cursor `before`. An item that is in two pages is whole in the earlier
+         */
         get: {
             parameters: {
                 query?: {
@@ -890,7 +1032,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** A thread's items as they change, and word of all other changes */
+        /**
+         * A thread's items as they change, and word of all other changes
+         * @description The last page comes first, and a heartbeat after 10 s of quiet
+         */
         get: {
             parameters: {
                 query?: {
@@ -1043,7 +1188,10 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Trades a code for a token, and needs none */
+        /**
+         * Trades a code for a token, and needs none
+         * @description Only on a listener
+         */
         post: {
             parameters: {
                 query?: never;
@@ -1338,7 +1486,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Threads and jobs, the latest first */
+        /**
+         * Threads and jobs, the latest first
+         * @description `within` is a directory, here and elsewhere
+         */
         get: {
             parameters: {
                 query?: {
@@ -2238,12 +2389,12 @@ export interface components {
              */
             pin: string | null;
             /**
-             * @description All other projects are held.
+             * @description All projects but the one at this path are held.
              * @default null
              */
             project: string | null;
             /**
-             * @description Each day's, such as `22:00-07:00`.
+             * @description The hours of each day in which everything is held, such as `22:00-07:00`.
              * @default null
              */
             quiet: string | null;
@@ -2252,7 +2403,10 @@ export interface components {
              * @default []
              */
             through: components["schemas"]["Urgency"][];
-            /** @default null */
+            /**
+             * @description Everything is held until this time, in RFC 3339.
+             * @default null
+             */
             until: string | null;
             /**
              * @description The time zone of those hours, in place of the machine's.
@@ -3085,7 +3239,7 @@ export interface components {
              */
             waiting: number;
         };
-        /** @description What the user chose among the agent's options, as they typed it. */
+        /** @description What a turn is to do, where, and with which settings. */
         PromptInput: {
             /** @default [] */
             addDirs?: string[];
@@ -3732,13 +3886,14 @@ export interface components {
         /** @description For each kind of content, the devices to try in turn: by name, or as `earpiece`, `screen`, `phone`, `desk` or `nearest`. */
         Routes: {
             /**
-             * @description Where its card goes, besides the nearest device.
+             * @description Where an ask's silent card goes, besides the nearest device.
              * @default [
              *       "phone"
              *     ]
              */
             ask: string[];
             /**
+             * @description Where its diffs go.
              * @default [
              *       "phone",
              *       "screen"
@@ -3746,6 +3901,7 @@ export interface components {
              */
             diff: string[];
             /**
+             * @description Where its images go.
              * @default [
              *       "screen",
              *       "phone"
@@ -3753,6 +3909,7 @@ export interface components {
              */
             image: string[];
             /**
+             * @description Where the agent's words go.
              * @default [
              *       "earpiece"
              *     ]
@@ -3761,36 +3918,52 @@ export interface components {
         };
         /** @description Each list may be written as one string, and matches if any of it does. */
         Rule: {
+            /** @description `read`, `write`, `run`, `fetch`, `tool` or `remember`. By itself, it means all of that kind. */
             action?: components["schemas"]["Action"][];
+            /** @description It holds only for these agents. */
             agent?: string[];
-            /** @description For an ask: how long a person has to say no, in milliseconds. */
+            /** @description With `ask`: it is allowed after this long, such as `"30s"`, unless a person says no. */
             allow_after?: string | null;
+            /** @description A program and its first arguments, in which `*` is any text. */
             command?: string[];
+            /** @description `allow`, `ask` or `deny`. Deny beats ask, and ask beats allow, whatever the order and the level. */
             effect: components["schemas"]["Effect"];
             /** @description The command has these words and no more, and `*` is only itself. */
             exact?: boolean;
+            /** @description A name such as `docs.rs` or `*.example.com`. To forbid one also forbids those below it. */
             host?: string[];
+            /** @description A glob from the root, `/` or `~`. A bare name matches at any depth, and a directory covers what is below it. */
             path?: string[];
-            /** @description It holds only in this project. */
+            /** @description It holds only in the project at this path. */
             project?: string | null;
+            /** @description It is shown with the ask, told to the agent where ACP has room for it, and logged. */
             reason?: string | null;
+            /** @description An MCP tool, as `SERVER/TOOL` or `SERVER/*`. */
             tool?: string[];
         };
         /** @description Each list may be written as one string, and matches if any of it does. */
         RuleInput: {
+            /** @description `read`, `write`, `run`, `fetch`, `tool` or `remember`. By itself, it means all of that kind. */
             action?: components["schemas"]["ActionInput"][];
+            /** @description It holds only for these agents. */
             agent?: string[];
-            /** @description For an ask: how long a person has to say no, in milliseconds. */
+            /** @description With `ask`: it is allowed after this long, such as `"30s"`, unless a person says no. */
             allow_after?: string | null;
+            /** @description A program and its first arguments, in which `*` is any text. */
             command?: string[];
+            /** @description `allow`, `ask` or `deny`. Deny beats ask, and ask beats allow, whatever the order and the level. */
             effect: components["schemas"]["EffectInput"];
             /** @description The command has these words and no more, and `*` is only itself. */
             exact?: boolean;
+            /** @description A name such as `docs.rs` or `*.example.com`. To forbid one also forbids those below it. */
             host?: string[];
+            /** @description A glob from the root, `/` or `~`. A bare name matches at any depth, and a directory covers what is below it. */
             path?: string[];
-            /** @description It holds only in this project. */
+            /** @description It holds only in the project at this path. */
             project?: string | null;
+            /** @description It is shown with the ask, told to the agent where ACP has room for it, and logged. */
             reason?: string | null;
+            /** @description An MCP tool, as `SERVER/TOOL` or `SERVER/*`. */
             tool?: string[];
         };
         /**
@@ -3984,20 +4157,28 @@ export interface components {
         };
         /** @description A rule, and where it is written. */
         StatedRule: {
+            /** @description `read`, `write`, `run`, `fetch`, `tool` or `remember`. By itself, it means all of that kind. */
             action?: components["schemas"]["Action"][];
+            /** @description It holds only for these agents. */
             agent?: string[];
-            /** @description For an ask: how long a person has to say no, in milliseconds. */
+            /** @description With `ask`: it is allowed after this long, such as `"30s"`, unless a person says no. */
             allow_after?: string | null;
+            /** @description A program and its first arguments, in which `*` is any text. */
             command?: string[];
+            /** @description `allow`, `ask` or `deny`. Deny beats ask, and ask beats allow, whatever the order and the level. */
             effect: components["schemas"]["Effect"];
             /** @description The command has these words and no more, and `*` is only itself. */
             exact?: boolean;
+            /** @description A name such as `docs.rs` or `*.example.com`. To forbid one also forbids those below it. */
             host?: string[];
+            /** @description A glob from the root, `/` or `~`. A bare name matches at any depth, and a directory covers what is below it. */
             path?: string[];
-            /** @description It holds only in this project. */
+            /** @description It holds only in the project at this path. */
             project?: string | null;
+            /** @description It is shown with the ask, told to the agent where ACP has room for it, and logged. */
             reason?: string | null;
             source: components["schemas"]["Source"];
+            /** @description An MCP tool, as `SERVER/TOOL` or `SERVER/*`. */
             tool?: string[];
         };
         Status: ("idle" | "queued" | "running" | "closed") | "waiting" | "moving";

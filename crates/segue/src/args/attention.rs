@@ -48,12 +48,12 @@ pub struct Transcribe {
     /// WAV, FLAC, MP3, Ogg or M4A
     pub file: PathBuf,
     /// A Whisper model's name on Hugging Face, or its folder [default: speech.model]
-    #[arg(long)]
+    #[arg(short, long)]
     pub model: Option<String>,
     /// A code such as `de` [default: speech.language, or else the one that is heard]
     #[arg(long, value_name = "CODE")]
     pub language: Option<String>,
-    /// A name that is likely to be said
+    /// A name that is likely to be said; repeats
     #[arg(long = "hint", value_name = "WORD")]
     pub hints: Vec<String>,
     #[command(flatten)]

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use segue_model::MemoryKind;
 
+use super::Json;
+
 #[derive(Subcommand)]
 pub enum Memory {
     /// List yours and this project's
@@ -15,6 +17,7 @@ pub enum Memory {
     },
     /// Remember something for this project and all its worktrees
     Add {
+        /// What to remember
         #[arg(required = true)]
         text: Vec<String>,
         /// For every project
@@ -34,18 +37,22 @@ pub enum Memory {
     },
     /// Change an entry; with only its id, in $VISUAL or $EDITOR
     Edit {
+        /// The entry's id
         id: String,
+        /// Its new text
         text: Vec<String>,
         #[command(flatten)]
         pin: Pin,
     },
     /// Delete entries
     Rm {
+        /// The entries' ids
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },
     /// Find entries, the best first
     Search {
+        /// What to look for
         #[arg(required = true)]
         words: Vec<String>,
     },
@@ -86,7 +93,7 @@ pub enum Mcp {
     List,
     /// Take over the servers that you have set up for Claude, Gemini, Cursor or VS Code
     Import {
-        /// [default: all]
+        /// The servers to take [default: all]
         #[arg(value_name = "NAME")]
         names: Vec<String>,
         /// Do not ask
@@ -95,9 +102,10 @@ pub enum Mcp {
     },
     /// Call one of Segue's own tools, or list them
     Call {
+        /// The tool's name
         tool: Option<String>,
         /// Its arguments
-        #[arg(value_name = "JSON", value_parser = super::run::object)]
+        #[arg(value_name = "JSON", value_parser = super::values::object)]
         arguments: Option<serde_json::Map<String, serde_json::Value>>,
     },
 }
@@ -105,7 +113,25 @@ pub enum Mcp {
 #[derive(Subcommand)]
 pub enum Skills {
     /// Print one
-    Show { name: String },
+    Show {
+        /// The skill's name
+        name: String,
+    },
     /// Write them all into an agent's directory of skills, such as ~/.claude/skills
-    Install { dir: PathBuf },
+    Install {
+        /// The agent's directory of skills
+        dir: PathBuf,
+    },
+}
+
+#[derive(Args)]
+pub struct Usage {
+    /// How many days, today included
+    #[arg(long, value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+    pub days: u32,
+    /// Only in this project
+    #[arg(long)]
+    pub here: bool,
+    #[command(flatten)]
+    pub json: Json,
 }

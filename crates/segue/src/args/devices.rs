@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
+use super::Json;
+
 #[derive(Args, Default)]
 pub struct Listen {
     /// A port, or an address with one [default: 127.0.0.1:7348, and for `pair`, 0.0.0.0:7349]
@@ -25,20 +27,57 @@ pub struct Listen {
 pub enum Devices {
     /// Print a token for a program. It is shown this once
     Add {
+        /// What to call it
         name: String,
         /// Let it only view
         #[arg(long)]
         view: bool,
     },
-    /// Revoke a device's token, by its name or id
+    /// Revoke a device's token
     #[command(alias = "revoke")]
-    Rm { device: String },
+    Rm {
+        /// Its name or id
+        device: String,
+    },
     /// Have one count as the nearest whenever it can be reached
-    Pin { device: String },
+    Pin {
+        /// Its name or id
+        device: String,
+    },
     /// Go back to the one that was used last
     Unpin,
     /// Show where the latest asks, news, prose, images and diffs went, and why
     Why,
+}
+
+#[derive(Args)]
+pub struct Demo {
+    /// Show it in the web app
+    #[arg(long)]
+    pub ui: bool,
+    /// Only print the app's address
+    #[arg(long, requires = "ui")]
+    pub no_open: bool,
+}
+
+#[derive(Args)]
+pub struct Ui {
+    /// Only print the app's address
+    #[arg(long)]
+    pub no_open: bool,
+    #[command(flatten)]
+    pub listen: Listen,
+}
+
+#[derive(Args)]
+pub struct Pair {
+    /// Let it only view
+    #[arg(long)]
+    pub view: bool,
+    #[command(flatten)]
+    pub listen: Listen,
+    #[command(flatten)]
+    pub json: Json,
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

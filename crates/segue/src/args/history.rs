@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::Json;
+use super::{Json, THREAD};
 
 #[derive(Args)]
 #[group(skip)]
@@ -62,6 +62,7 @@ pub struct Search {
 
 #[derive(Args)]
 pub struct Export {
+    #[arg(help = THREAD)]
     pub thread: Option<String>,
     /// Where to write it [default: stdout]
     #[arg(short, long, value_name = "FILE")]
@@ -87,6 +88,18 @@ pub struct Import {
     /// Only print those changes, as a patch
     #[arg(long, conflicts_with_all = ["apply", "name", "json"])]
     pub patch: bool,
+    #[command(flatten)]
+    pub json: Json,
+}
+
+#[derive(Args)]
+pub struct Adopt {
+    /// AGENT/ID as `segue threads --all` lists it, or AGENT for its latest here [default: the latest here]
+    #[arg(value_name = "SESSION", num_args = 0..=2)]
+    pub session: Vec<String>,
+    /// A name for the new thread
+    #[arg(short = 't', long = "name", value_name = "NAME")]
+    pub name: Option<String>,
     #[command(flatten)]
     pub json: Json,
 }

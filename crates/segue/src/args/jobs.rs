@@ -5,16 +5,18 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use super::machines::Nats;
+use super::run::{Checking, PROMPT, REPORT, Trusting};
 use super::{Flags, Json, variable};
 
-/// How a command sees its job through.
+const JOB: &str = "An id or a name [default: the project's latest]";
+
+// How a command sees its job through.
 #[derive(Args, Clone, Default)]
 pub struct Attending {
     /// Print the job's id and leave it running
     #[arg(long)]
     pub detach: bool,
-    /// For CI: write report.json, junit.xml, summary.md and, when stuck, a bundle here, and leave no process behind
-    #[arg(long, value_name = "DIR", conflicts_with = "detach")]
+    #[arg(long, value_name = "DIR", help = REPORT, conflicts_with = "detach")]
     pub report: Option<PathBuf>,
     /// Print the job as JSON when it has ended
     #[arg(long)]
@@ -31,19 +33,30 @@ pub struct Pace {
     pub per_agent: Option<usize>,
 }
 
+// What a race, a flow and a batch all take.
 #[derive(Args, Default)]
+#[command(mut_args(for_job))]
+pub struct Tasks {
+    #[command(flatten)]
+    pub pace: Pace,
+    #[command(flatten)]
+    pub attending: Attending,
+    #[command(flatten)]
+    pub flags: Flags,
+    #[command(flatten)]
+    pub nats: Nats,
+}
+
+#[derive(Args, Default)]
+#[command(mut_arg("check", |arg| arg.help("A shell line that an attempt must pass to win")))]
 #[command(mut_arg("agent", |arg| arg.required(true).value_name("AGENT,...").help("The agents, each perhaps as AGENT:MODEL")))]
 #[command(mut_arg("allow", |arg| arg.help("What needs no asking; with read it is a question, and needs no git [default: edit]")))]
-#[command(mut_arg("fallback", |arg| arg.hide(true)), mut_args(for_job))]
+#[command(mut_arg("fallback", |arg| arg.hide(true)))]
 pub struct Race {
-    /// What to do. Piped input is attached to it, or is the prompt if there is none
+    #[arg(help = PROMPT)]
     pub prompt: Vec<String>,
-    /// A shell line that an attempt must pass to win
-    #[arg(long, value_name = "COMMAND")]
-    pub check: Option<String>,
-    /// Hand a failure of the check back to its agent up to this many times
-    #[arg(long, value_name = "N", requires = "check")]
-    pub retries: Option<u32>,
+    #[command(flatten)]
+    pub checking: Checking,
     /// Paths that the check sees as they were; repeats [default: the usual tests and their settings]
     #[arg(long, value_name = "GLOB|default|none")]
     pub protect: Vec<String>,
@@ -57,13 +70,7 @@ pub struct Race {
     #[arg(long, value_name = "AGENT", num_args = 0..=1, require_equals = true, default_missing_value = "")]
     pub blend: Option<String>,
     #[command(flatten)]
-    pub pace: Pace,
-    #[command(flatten)]
-    pub attending: Attending,
-    #[command(flatten)]
-    pub flags: Flags,
-    #[command(flatten)]
-    pub nats: Nats,
+    pub tasks: Tasks,
 }
 
 #[derive(Args, Default)]
@@ -89,21 +96,21 @@ pub struct Land {
     /// Hand a conflict to this agent
     #[arg(long, value_name = "AGENT")]
     pub resolve: Option<String>,
-    /// Use all of this checkout's .segue/config.toml, for this command alone
-    #[arg(long)]
-    pub trust: bool,
+    #[command(flatten)]
+    pub trust: Trusting,
     #[command(flatten)]
     pub attending: Attending,
 }
 
 #[derive(Args)]
 #[command(mut_arg("agent", |arg| arg.help("The agent of the steps that name none")))]
-#[command(mut_arg("allow", |arg| arg.help("For the steps that do not say, and the most for those that do")), mut_args(for_job))]
+#[command(mut_arg("allow", |arg| arg.help("For the steps that do not say, and the most for those that do")))]
 pub struct Flow {
     /// A TOML file of steps
     #[arg(value_name = "FILE")]
     pub path: PathBuf,
     /// The value of the one input that has no default
+    #[arg(value_name = "VALUE")]
     pub words: Vec<String>,
     /// The value of an input; repeats
     #[arg(short, long, value_name = "NAME=VALUE", value_parser = variable)]
@@ -115,18 +122,12 @@ pub struct Flow {
     #[arg(long, value_name = "JOB", conflicts_with = "words")]
     pub resume: Option<String>,
     #[command(flatten)]
-    pub pace: Pace,
-    #[command(flatten)]
-    pub attending: Attending,
-    #[command(flatten)]
-    pub flags: Flags,
-    #[command(flatten)]
-    pub nats: Nats,
+    pub tasks: Tasks,
 }
 
 #[derive(Args)]
 #[command(mut_arg("agent", |arg| arg.value_name("AGENT,...").help("The agents that share the rows [default: each row's `agent`]")))]
-#[command(mut_args(for_job))]
+#[command(mut_arg("check", |arg| arg.help("A shell line that must pass after each row")))]
 pub struct Batch {
     /// JSON Lines, or CSV with a header; - for stdin
     #[arg(value_name = "FILE")]
@@ -141,12 +142,8 @@ pub struct Batch {
     /// The file's encoding, such as windows-1252 [default: UTF-8, or what its byte order mark says]
     #[arg(long, value_name = "NAME")]
     pub encoding: Option<String>,
-    /// A shell line that must pass after each row
-    #[arg(long, value_name = "COMMAND")]
-    pub check: Option<String>,
-    /// Hand a failure of the check back to the agent up to this many times
-    #[arg(long, value_name = "N", requires = "check")]
-    pub retries: Option<u32>,
+    #[command(flatten)]
+    pub checking: Checking,
     /// Give each row a git worktree of its own
     #[arg(long)]
     pub worktree: bool,
@@ -154,13 +151,7 @@ pub struct Batch {
     #[arg(long, conflicts_with_all = ["detach", "report"])]
     pub dry_run: bool,
     #[command(flatten)]
-    pub pace: Pace,
-    #[command(flatten)]
-    pub attending: Attending,
-    #[command(flatten)]
-    pub flags: Flags,
-    #[command(flatten)]
-    pub nats: Nats,
+    pub tasks: Tasks,
 }
 
 #[derive(Args, Clone, Default)]
@@ -175,7 +166,7 @@ pub struct Results {
 pub struct Jobs {
     #[command(subcommand)]
     pub command: Option<JobsCommand>,
-    /// Only those of this project
+    /// Only in this project
     #[arg(long)]
     pub here: bool,
     /// Print JSON
@@ -183,11 +174,11 @@ pub struct Jobs {
     pub json: bool,
 }
 
-/// JOB is an id or a name. Left out, it is the project's latest.
 #[derive(Subcommand)]
 pub enum JobsCommand {
     /// Show a job with its attempts, steps or failed rows
     Show {
+        #[arg(help = JOB)]
         job: Option<String>,
         #[command(flatten)]
         results: Results,
@@ -196,21 +187,27 @@ pub enum JobsCommand {
     },
     /// Run what is not done: the steps after a failure, or a batch's failed rows
     Resume {
+        #[arg(help = JOB)]
         job: Option<String>,
         #[command(flatten)]
         results: Results,
-        /// Use all of this checkout's .segue/config.toml, for this command alone
-        #[arg(long)]
-        trust: bool,
+        #[command(flatten)]
+        trust: Trusting,
         #[command(flatten)]
         attending: Attending,
         #[command(flatten)]
         nats: Nats,
     },
     /// Stop a job and its tasks
-    Cancel { job: Option<String> },
-    /// Remove the worktrees of a job, or of all this project's that have ended. Their files are kept under refs
-    Prune { job: Option<String> },
+    Cancel {
+        #[arg(help = JOB)]
+        job: Option<String>,
+    },
+    /// Remove the worktrees of jobs. Their files are kept under refs
+    Prune {
+        /// An id or a name [default: all of this project's that have ended]
+        job: Option<String>,
+    },
     /// Show each agent's wins in this project's races
     Record {
         #[command(flatten)]

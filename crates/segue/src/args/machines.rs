@@ -11,6 +11,7 @@ use super::Json;
 pub enum Hosts {
     /// Pair with another machine's Segue, by the command that `segue pair` prints there
     Add {
+        /// What --host is to call it
         name: String,
         /// The link from `segue pair`; or the listener's address, with a token in SEGUE_TOKEN
         #[arg(value_name = "LINK")]
@@ -20,7 +21,10 @@ pub enum Hosts {
         fingerprint: Option<String>,
     },
     /// Forget a host. `segue devices rm` there revokes the token
-    Rm { name: String },
+    Rm {
+        /// The host
+        name: String,
+    },
 }
 
 #[derive(Args)]
@@ -78,7 +82,7 @@ pub struct Worker {
     /// How many tasks run at once
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..=256))]
     pub parallel: u16,
-    /// [default: this machine's]
+    /// The worker's name [default: this machine's]
     #[arg(long)]
     pub name: Option<String>,
     /// How long a worker can be silent before its tasks go to another

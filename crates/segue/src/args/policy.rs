@@ -12,7 +12,7 @@ pub struct Policy {
     #[command(subcommand)]
     pub command: Option<Question>,
     /// Under this thread's settings and rules [default: those of a new thread here]
-    #[arg(short, long, value_name = "NAME", global = true)]
+    #[arg(short, long, global = true)]
     pub thread: Option<String>,
     /// Under those of the latest thread in this directory
     #[arg(short = 'c', long = "continue", global = true, conflicts_with = "thread")]
@@ -23,7 +23,7 @@ pub struct Policy {
     /// At this level
     #[arg(long, value_name = "read|edit|all", global = true)]
     pub allow: Option<Allow>,
-    /// With this shorthand too; repeats
+    /// With commands that begin with these words allowed too; repeats
     #[arg(long, value_name = "PATTERN", global = true)]
     pub allow_command: Option<Vec<String>>,
     #[command(flatten)]
@@ -37,9 +37,15 @@ pub enum Question {
     /// Tell what would become of a shell line or another action, and why
     Explain(Deed),
     /// Show what the rules of a draft file would have made of this project's past asks
-    Try { file: PathBuf },
-    /// Remove a rule of yours or of the thread's, by its number in the list
-    Rm { number: usize },
+    Try {
+        /// A TOML file of rules
+        file: PathBuf,
+    },
+    /// Remove a rule of yours or of the thread's
+    Rm {
+        /// Its number in the list
+        number: usize,
+    },
 }
 
 #[derive(Args)]

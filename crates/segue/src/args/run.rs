@@ -1,4 +1,4 @@
-//! The flags of a turn, which `run` and the chat share.
+//! The flags of a turn, which `run`, the chat, editors and jobs share.
 
 use std::path::PathBuf;
 
@@ -6,31 +6,31 @@ use clap::Args;
 use segue_model::Allow;
 use serde_json::{Map, Value};
 
-use super::{Formatting, variable};
+use super::Formatting;
+use super::values::{object, variable};
+
+pub const PROMPT: &str = "What to do. Piped input is attached to it, or is the prompt if there is none";
+pub const REPORT: &str =
+    "For CI: write report.json, junit.xml, summary.md and, when stuck, a bundle here, and leave no process behind";
 
 #[derive(Args, Clone, Default)]
 pub struct Run {
-    /// What to do. Piped input is attached to it, or is the prompt if there is none
+    #[arg(help = PROMPT)]
     pub prompt: Vec<String>,
     #[command(flatten)]
     pub flags: Flags,
     /// Send the prompt into the turn that is running, instead of queueing it
-    #[arg(long, conflicts_with_all = ["timeout", "wait_for_reset", "meta"])]
+    #[arg(long, conflicts_with_all = ["timeout", "wait_for_reset", "meta", "worktree", "check"])]
     pub steer: bool,
     /// Work in a git worktree of the thread's own, made from the files as they are now
-    #[arg(long, conflicts_with = "steer")]
+    #[arg(long)]
     pub worktree: bool,
-    /// A shell line that must pass afterwards for the turn to be done
-    #[arg(long, value_name = "COMMAND", conflicts_with = "steer")]
-    pub check: Option<String>,
-    /// Hand a failure of the check back to the agent up to this many times
-    #[arg(long, value_name = "N", requires = "check")]
-    pub retries: Option<u32>,
+    #[command(flatten)]
+    pub checking: Checking,
     /// Print the thread's id and leave the turn running
     #[arg(long)]
     pub detach: bool,
-    /// For CI: write report.json, junit.xml, summary.md and, when stuck, a bundle here, and leave no process behind
-    #[arg(long, value_name = "DIR", conflicts_with = "detach")]
+    #[arg(long, value_name = "DIR", help = REPORT, conflicts_with = "detach")]
     pub report: Option<PathBuf>,
     #[command(flatten)]
     pub format: Formatting,
@@ -92,9 +92,8 @@ pub struct Flags {
     /// Take the thread's sandbox away
     #[arg(long)]
     pub no_sandbox: bool,
-    /// Use all of this checkout's .segue/config.toml, for this command alone
-    #[arg(long)]
-    pub trust: bool,
+    #[command(flatten)]
+    pub trust: Trusting,
     /// Reject what no rule allows, and judge the turn as usual
     #[arg(long)]
     pub deny_rest: bool,
@@ -112,6 +111,31 @@ pub struct Flags {
     pub timeout: Option<u64>,
 }
 
-pub fn object(text: &str) -> Result<Map<String, Value>, String> {
-    serde_json::from_str(text).map_err(|error| format!("expected a JSON object: {error}"))
+#[derive(Args)]
+#[command(mut_args(for_editor))]
+pub struct Acp {
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+/// The editor chooses each session's thread, directory and attachments.
+fn for_editor(arg: clap::Arg) -> clap::Arg {
+    if ["thread", "latest", "file", "cwd"].contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg }
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Checking {
+    /// A shell line that must pass afterwards for the turn to be done
+    #[arg(long, value_name = "COMMAND")]
+    pub check: Option<String>,
+    /// Hand a failure of the check back to the agent up to this many times
+    #[arg(long, value_name = "N", requires = "check", default_value_t, hide_default_value = true)]
+    pub retries: u32,
+}
+
+#[derive(Args, Clone, Copy, Default)]
+pub struct Trusting {
+    /// Use all of this checkout's .segue/config.toml, for this command alone
+    #[arg(long = "trust")]
+    pub is_given: bool,
 }

@@ -14,7 +14,7 @@ use tempfile::NamedTempFile;
 use super::report::Report;
 use super::{attach, bundles, input, run, threads};
 use crate::args::Flags;
-use crate::args::jobs::{self as args, Attending, JobsCommand, Pace, Results};
+use crate::args::jobs::{self as args, Attending, JobsCommand, Pace, Results, Tasks};
 use crate::args::machines::Nats;
 use crate::follow::{Follow, Interrupts, Until};
 use crate::prompter::Prompter;
@@ -75,13 +75,13 @@ fn document(path: &Path, encoding: Option<&str>) -> Result<Document> {
     Ok(Document { name, text: text.into_owned() })
 }
 
-pub async fn race(client: Client, mut args: args::Race) -> Result<u8> {
-    let (agents, files) = (agents_in(&mut args.flags), args.flags.file.clone());
-    let flags =
-        Prompt { check: args.check, retries: args.retries.unwrap_or_default(), ..flags_of(args.flags, args.nats)? };
+pub async fn race(client: Client, args: args::Race) -> Result<u8> {
+    let Tasks { pace, attending, mut flags, nats } = args.tasks;
+    let (agents, files) = (agents_in(&mut flags), flags.file.clone());
+    let flags = Prompt { check: args.checking.check, retries: args.checking.retries, ..flags_of(flags, nats)? };
     let flags = Prompt { content: input::content(&args.prompt, &files, &flags.cwd)?, ..flags };
     let race = Race { agents, protect: args.protect, first: args.first, judge: args.judge, blend: args.blend };
-    start(client, spec(Plan::Race(race), flags, args.pace), args.attending, Results::default()).await
+    start(client, spec(Plan::Race(race), flags, pace), attending, Results::default()).await
 }
 
 pub async fn land(mut client: Client, args: args::Land) -> Result<u8> {
@@ -99,47 +99,45 @@ pub async fn land(mut client: Client, args: args::Land) -> Result<u8> {
 }
 
 pub async fn flow(mut client: Client, args: args::Flow) -> Result<u8> {
-    if !args.flags.file.is_empty() {
+    let Tasks { pace, attending, flags, nats } = args.tasks;
+    if !flags.file.is_empty() {
         return Err(Error::usage("a flow takes no attachments").hint("Name the file in a step's prompt."));
     }
     let words = (!args.words.is_empty()).then(|| (String::new(), args.words.join(" ")));
     let flow = Flow { file: document(&args.path, None)?, inputs: args.input.into_iter().chain(words).collect() };
-    let flags = flags_of(args.flags, args.nats)?;
+    let flags = flags_of(flags, nats)?;
     if args.graph {
-        let outline: Outline = client.command(Command::OutlineJob(spec(Plan::Flow(flow), flags, args.pace))).await?;
-        return if args.attending.json { stdio::json(&outline) } else { view::jobs::graph(&outline, None) }.map(|()| 0);
+        let outline: Outline = client.command(Command::OutlineJob(spec(Plan::Flow(flow), flags, pace))).await?;
+        return if attending.json { stdio::json(&outline) } else { view::jobs::graph(&outline, None) }.map(|()| 0);
     }
     match args.resume {
-        Some(job) => resume(client, Some(job), flags, Some(flow), args.attending, Results::default()).await,
-        None => start(client, spec(Plan::Flow(flow), flags, args.pace), args.attending, Results::default()).await,
+        Some(job) => resume(client, Some(job), flags, Some(flow), attending, Results::default()).await,
+        None => start(client, spec(Plan::Flow(flow), flags, pace), attending, Results::default()).await,
     }
 }
 
-pub async fn batch(mut client: Client, mut args: args::Batch) -> Result<u8> {
+pub async fn batch(mut client: Client, args: args::Batch) -> Result<u8> {
+    let Tasks { pace, attending, mut flags, nats } = args.tasks;
     let schema = args.schema.as_deref().map(|path| {
         let file = document(path, None)?;
         serde_json::from_str::<Value>(&file.text).map_err(|error| Error::usage(format!("{}: {error}", file.name)))
     });
     let template = (!args.template.is_empty()).then(|| args.template.join(" "));
     let file = document(&args.path, args.encoding.as_deref())?;
-    let batch = Batch { file, template, agents: agents_in(&mut args.flags), schema: schema.transpose()? };
-    let content = args.flags.file.iter().map(|file| attach::file_or_url(file)).collect::<Result<_>>()?;
-    let (check, retries, worktree) = (args.check, args.retries.unwrap_or_default(), args.worktree);
-    let spec = spec(
-        Plan::Batch(batch),
-        Prompt { content, check, retries, worktree, ..flags_of(args.flags, args.nats)? },
-        args.pace,
-    );
+    let batch = Batch { file, template, agents: agents_in(&mut flags), schema: schema.transpose()? };
+    let content = flags.file.iter().map(|file| attach::file_or_url(file)).collect::<Result<_>>()?;
+    let (check, retries, worktree) = (args.checking.check, args.checking.retries, args.worktree);
+    let spec = spec(Plan::Batch(batch), Prompt { content, check, retries, worktree, ..flags_of(flags, nats)? }, pace);
     if args.results.output.as_ref().is_some_and(|output| {
         output.canonicalize().is_ok_and(|real| args.path.canonicalize().is_ok_and(|own| own == real))
     }) {
         return Err(Error::usage("the results would replace the file of rows"));
     }
     if !args.dry_run {
-        return start(client, spec, args.attending, args.results).await;
+        return start(client, spec, attending, args.results).await;
     }
     let outline: Outline = client.command(Command::OutlineJob(spec)).await?;
-    if args.attending.json {
+    if attending.json {
         stdio::json(&outline)
     } else {
         stdio::out(format!("{} would run.\n", view::count(outline.total, "row")))

@@ -49,8 +49,8 @@ pub async fn turn(mut client: Client, args: Run, content: Vec<Value>, begun: &mu
         content,
         steer: args.steer,
         worktree: args.worktree,
-        check: args.check,
-        retries: args.retries.unwrap_or_default(),
+        check: args.checking.check,
+        retries: args.checking.retries,
         ..prompt
     };
     let env = prompt.env.clone();
@@ -109,7 +109,7 @@ pub fn prompt_of(args: Flags) -> Result<Prompt> {
         wait_for_reset: args.wait_for_reset,
         on_ask: if args.deny_rest { OnAsk::DenyRest } else { OnAsk::Wait },
         timeout_ms: args.timeout,
-        trust: args.trust,
+        trust: args.trust.is_given,
         env: context::environment(),
         ..Prompt::default()
     })
