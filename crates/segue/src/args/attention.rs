@@ -12,7 +12,7 @@ pub struct Focus {
     #[command(subcommand)]
     pub command: Option<FocusCommand>,
     /// Hold everything for this long, such as 90m
-    #[arg(long = "for", value_name = "TIME", value_parser = segue_model::parse_duration)]
+    #[arg(long = "for", value_name = "TIME", value_parser = super::values::long_time)]
     pub span: Option<u64>,
     /// Hold everything in these hours of each day, such as 22:00-07:00, or `none`
     #[arg(long, value_name = "HOURS")]
@@ -48,12 +48,12 @@ pub struct Transcribe {
     /// WAV, FLAC, MP3, Ogg or M4A
     pub file: PathBuf,
     /// A Whisper model's name on Hugging Face, or its folder [default: speech.model]
-    #[arg(long)]
+    #[arg(short, long)]
     pub model: Option<String>,
     /// A code such as `de` [default: speech.language, or else the one that is heard]
     #[arg(long, value_name = "CODE")]
     pub language: Option<String>,
-    /// A name that is likely to be said
+    /// A name that is likely to be said; repeats
     #[arg(long = "hint", value_name = "WORD")]
     pub hints: Vec<String>,
     #[command(flatten)]

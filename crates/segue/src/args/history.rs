@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::Json;
+use super::{Json, THREAD};
 
 #[derive(Args)]
 #[group(skip)]
@@ -62,6 +62,7 @@ pub struct Search {
 
 #[derive(Args)]
 pub struct Export {
+    #[arg(help = THREAD)]
     pub thread: Option<String>,
     /// Where to write it [default: stdout]
     #[arg(short, long, value_name = "FILE")]
@@ -92,9 +93,21 @@ pub struct Import {
 }
 
 #[derive(Args)]
+pub struct Adopt {
+    /// AGENT/ID as `segue threads --all` lists it, or AGENT for its latest here [default: the latest here]
+    #[arg(value_name = "SESSION", num_args = 0..=2)]
+    pub session: Vec<String>,
+    /// A name for the new thread
+    #[arg(short = 't', long = "name", value_name = "NAME")]
+    pub name: Option<String>,
+    #[command(flatten)]
+    pub json: Json,
+}
+
+#[derive(Args)]
 pub struct Prune {
     /// For how long a thread must have been left alone
-    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = age)]
+    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = super::values::long_time)]
     pub older_than: u64,
     /// Only in this project
     #[arg(long)]
@@ -107,12 +120,4 @@ pub struct Prune {
     pub yes: bool,
     #[command(flatten)]
     pub json: Json,
-}
-
-/// A bare number would be seconds, where whoever typed it may well have meant days.
-fn age(text: &str) -> Result<u64, String> {
-    match text.trim().parse::<f64>() {
-        Ok(number) if number != 0.0 => Err(format!("give a unit, as in {}d", text.trim())),
-        _ => segue_model::parse_duration(text),
-    }
 }
