@@ -1,13 +1,17 @@
 use serde::de::IgnoredAny;
 
-use crate::{Message, repair};
+use crate::nesting::Nesting;
+use crate::{MAX_CONTAINERS, Message, has_too_many_containers, repair};
 
 pub const MAX_FRAME_BYTES: usize = 32 << 20;
 
 /// A message that is spread over lines is put together again only up to this size.
 const MAX_REASSEMBLED_BYTES: usize = 1 << 20;
 
-/// How many places in a line are tried as the start of a frame, which keeps a long line of junk cheap.
+/// Up to this many lines, what has begun like a message is parsed again after each.
+const EAGER_LINES: usize = 16;
+
+/// How many places in a line are tried in vain as the start of a frame, which keeps a long line of junk cheap.
 const MAX_STARTS: usize = 8;
 
 #[derive(Debug)]
@@ -18,11 +22,17 @@ pub enum Frame<'a> {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct FrameTooLarge;
+pub enum FrameTooLarge {
+    Bytes,
+    Containers,
+}
 
 impl std::fmt::Display for FrameTooLarge {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "it sent a message over the limit of {} MiB", MAX_FRAME_BYTES >> 20)
+        match self {
+            Self::Bytes => write!(f, "it sent a message over the limit of {} MiB", MAX_FRAME_BYTES >> 20),
+            Self::Containers => write!(f, "it sent a message over the limit of {MAX_CONTAINERS} objects and arrays"),
+        }
     }
 }
 
@@ -40,8 +50,9 @@ struct Spread {
     text: String,
     /// How many bytes of the stream they were.
     bytes: usize,
-    /// Where each line that could itself start a message begins in `text`.
-    starts: Vec<usize>,
+    lines: usize,
+    /// Where in `text` each line begins that could still start a message, and how deep the text is from there.
+    starts: Vec<(usize, Nesting)>,
 }
 
 impl Framer {
@@ -54,19 +65,19 @@ impl Framer {
     pub fn feed(&mut self, mut bytes: &[u8], mut emit: impl FnMut(Frame)) -> Result<(), FrameTooLarge> {
         while let Some(end) = memchr::memchr(b'\n', bytes) {
             if self.partial.len() + end > MAX_FRAME_BYTES {
-                return Err(FrameTooLarge);
+                return Err(FrameTooLarge::Bytes);
             }
             if self.partial.is_empty() {
-                self.line(&bytes[..end], &mut emit);
+                self.line(&bytes[..end], &mut emit)?;
             } else {
                 let mut line = std::mem::take(&mut self.partial);
                 line.extend_from_slice(&bytes[..end]);
-                self.line(&line, &mut emit);
+                self.line(&line, &mut emit)?;
             }
             bytes = &bytes[end + 1..];
         }
         if self.partial.len() + bytes.len() > MAX_FRAME_BYTES {
-            return Err(FrameTooLarge);
+            return Err(FrameTooLarge::Bytes);
         }
         self.partial.extend_from_slice(bytes);
         Ok(())
@@ -75,23 +86,28 @@ impl Framer {
     /// Gives up what is held back, since the stream has ended.
     pub fn finish(&mut self, mut emit: impl FnMut(Frame)) {
         let line = std::mem::take(&mut self.partial);
-        self.line(&line, &mut emit);
+        if let Err(error) = self.line(&line, &mut emit) {
+            emit(Frame::Noise(&error.to_string()));
+        }
         self.spread.abandon(&mut emit);
     }
 
-    fn line(&mut self, bytes: &[u8], emit: &mut impl FnMut(Frame)) {
+    fn line(&mut self, bytes: &[u8], emit: &mut impl FnMut(Frame)) -> Result<(), FrameTooLarge> {
+        if has_too_many_containers(bytes) {
+            return Err(FrameTooLarge::Containers);
+        }
         let text = repair::mend(bytes);
         let text = text.trim_end();
         // An indented line of a pretty-printed message may look like a message by itself.
         let nested = self.spread.bytes > 0 && text.starts_with([' ', '\t']) && !text.contains(r#""jsonrpc""#);
         if !nested && self.whole_frames(text, emit) {
-            return;
+            return Ok(());
         }
-        let opening = starts(text).next().filter(|_| !nested);
-        if self.spread.bytes == 0 && opening.is_none() {
-            return noise(text, emit);
+        match starts(text).next().filter(|_| !nested) {
+            None if self.spread.bytes == 0 => noise(text, emit),
+            opening => self.spread.add(text, opening, bytes.len() + 1, emit),
         }
-        self.spread.add(text, opening, bytes.len() + 1, emit);
+        Ok(())
     }
 
     /// Emits the messages on one line, which may have escape codes or half a log line glued to either end.
@@ -101,8 +117,8 @@ impl Framer {
             emit(Frame::Message(message));
             return true;
         }
-        let mut rest = line;
-        while let Some((start, end, message)) = find_message(rest) {
+        let (mut rest, mut tries) = (line, MAX_STARTS);
+        while let Some((start, end, message)) = find_message(rest, &mut tries) {
             self.spread.abandon(emit);
             noise(&rest[..start], emit);
             emit(Frame::Message(message));
@@ -119,14 +135,21 @@ impl Framer {
 /// Where a message may begin. One that follows `sent:` or an arrow is only being quoted by a log line.
 fn starts(text: &str) -> impl Iterator<Item = usize> {
     let quoted = |at: usize| text[..at].trim_end().ends_with([':', '=', '<', '>', '-']);
-    text.match_indices('{').map(|(at, _)| at).filter(move |at| !quoted(*at)).take(MAX_STARTS)
+    text.match_indices('{').map(|(at, _)| at).filter(move |at| !quoted(*at))
 }
 
-fn find_message(text: &str) -> Option<(usize, usize, Message<'_>)> {
-    starts(text).find_map(|start| {
-        let end = start + value_length(&text[start..]).ok()?;
-        Some((start, end, Message::parse(&text[start..end])?))
+/// A false start may read the whole of the text, so each uses up one of the line's `tries`.
+fn find_message<'a>(text: &'a str, tries: &mut usize) -> Option<(usize, usize, Message<'a>)> {
+    starts(text).take(*tries).find_map(|start| {
+        let found = message_at(text, start).map(|(end, message)| (start, end, message));
+        *tries -= usize::from(found.is_none());
+        found
     })
+}
+
+fn message_at(text: &str, start: usize) -> Option<(usize, Message<'_>)> {
+    let end = start + value_length(&text[start..]).ok()?;
+    Some((end, Message::parse(&text[start..end])?))
 }
 
 fn value_length(text: &str) -> serde_json::Result<usize> {
@@ -142,38 +165,37 @@ fn noise(text: &str, emit: &mut impl FnMut(Frame)) {
 
 impl Spread {
     fn add(&mut self, line: &str, opening: Option<usize>, bytes: usize, emit: &mut impl FnMut(Frame)) {
+        let from = self.text.len();
         if let Some(at) = opening {
             if self.starts.len() == MAX_STARTS {
                 self.starts.remove(1);
             }
-            self.starts.push(self.text.len() + at);
+            self.starts.push((from + at, Nesting::default()));
         }
         self.text.push_str(line);
         self.text.push(' ');
         self.bytes += bytes;
+        self.lines += 1;
         if self.bytes > MAX_REASSEMBLED_BYTES {
             return self.abandon(emit);
         }
-        // Parsing after every line would take quadratic time, and an indented line closes nothing at the top.
-        if line.starts_with([' ', '\t']) && self.text.len() > 4096 {
-            return;
-        }
-        let mut unfinished = false;
-        for &start in &self.starts {
-            match value_length(&self.text[start..]) {
-                Ok(length) => {
-                    if let Some(message) = Message::parse(&self.text[start..start + length]) {
-                        noise(&self.text[..start], emit);
-                        emit(Frame::Message(message));
-                        noise(&self.text[start + length..], emit);
-                        *self = Self::default();
-                        return;
-                    }
-                }
-                Err(error) => unfinished |= error.is_eof(),
+        // Parsing after every line would take quadratic time. So a start is parsed when its brace closes, and ever
+        // more rarely before that, to see whether it is JSON at all.
+        let is_due = self.lines <= EAGER_LINES || self.lines.is_power_of_two();
+        let (text, mut found) = (&self.text, None);
+        self.starts.retain_mut(|(start, nesting)| {
+            if nesting.closes_in(&text.as_bytes()[from.max(*start)..]) {
+                found = found.take().or_else(|| Some((*start, message_at(text, *start)?)));
+                return false;
             }
-        }
-        if !unfinished {
+            !is_due || value_length(&text[*start..]).is_err_and(|error| error.is_eof())
+        });
+        if let Some((start, (end, message))) = found {
+            noise(&text[..start], emit);
+            emit(Frame::Message(message));
+            noise(&text[end..], emit);
+            *self = Self::default();
+        } else if self.starts.is_empty() {
             self.abandon(emit);
         }
     }

@@ -4,6 +4,7 @@
 
 mod fields;
 mod framing;
+mod nesting;
 mod repair;
 mod rpc;
 mod serving;
@@ -12,6 +13,7 @@ pub mod v1;
 
 pub use fields::Fields;
 pub use framing::{Frame, FrameTooLarge, Framer, MAX_FRAME_BYTES};
+pub use nesting::{MAX_CONTAINERS, has_too_many_containers, is_deeper_than};
 pub use rpc::{Message, RequestId, RpcError, code, error, notification, request, result};
 pub use serving::Peer;
 pub use surface::{AuthMethod, Capabilities, TerminalSignIn, Version, elicitation_reply, permission_reply};

@@ -92,8 +92,8 @@ impl<'a> Message<'a> {
             return Some(Self::Update { session: Some(params.session.into()), update: params.update });
         }
         if text.starts_with('[') {
-            let frames: Vec<Fields> = serde_json::from_str(text).ok()?;
-            return frames.first()?.raw("jsonrpc").map(|_| Self::Batch);
+            let frames: Vec<&RawValue> = serde_json::from_str(text).ok()?;
+            return Fields::of(frames.first()?)?.raw("jsonrpc").map(|_| Self::Batch);
         }
         let frame: Fields = serde_json::from_str(text).ok()?;
         let has = |name: &str| frame.0.iter().any(|(key, _)| key == name);

@@ -138,3 +138,65 @@ fn a_line_past_the_limit_is_refused_before_it_ends() {
     let accepted = (0..100).take_while(|_| framer.feed(&megabyte, |_| {}).is_ok()).count();
     assert_eq!(accepted, MAX_FRAME_BYTES >> 20);
 }
+
+/// Writes down each frame in full.
+fn describe(frames: &mut Vec<String>) -> impl FnMut(Frame) {
+    |frame| frames.push(format!("{frame:?}"))
+}
+
+fn frames_of<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
+    let (mut framer, mut frames) = (Framer::default(), vec![]);
+    pieces.into_iter().for_each(|piece| framer.feed(piece, describe(&mut frames)).unwrap());
+    framer.finish(describe(&mut frames));
+    frames
+}
+
+#[test]
+fn fuzz_framing() {
+    segue_fuzz::check("framing", |stream| {
+        let whole = frames_of([stream]);
+        assert_eq!(frames_of(segue_fuzz::cut(stream)), whole, "the cuts matter");
+
+        let cut = segue_fuzz::random_of(stream).usize(..=stream.len());
+        let (mut framer, mut resumed) = (Framer::default(), vec![]);
+        framer.feed(&stream[..cut], describe(&mut resumed)).unwrap();
+        resumed.extend(frames_of([&stream[cut - framer.undecided()..]]));
+        assert_eq!(resumed, whole, "a new framer goes on otherwise");
+
+        let next = crate::result(&json!("next"), json!({}));
+        assert_eq!(frames_of([stream, b"\n", next.as_bytes()]).last(), frames_of([next.as_bytes()]).last());
+
+        let mended = repair::mend(stream);
+        assert_eq!(repair::mend(mended.as_bytes()), mended);
+        if let Ok(sound) = serde_json::from_slice::<Value>(stream) {
+            assert_eq!(serde_json::from_str::<Value>(&mended).unwrap(), sound);
+        }
+        if stream.starts_with(b"\"") && serde_json::from_str::<IgnoredAny>(&mended).is_ok() {
+            serde_json::from_str::<String>(&mended).expect("a mended string can be read");
+        }
+
+        let text = json!(String::from_utf8_lossy(stream));
+        let sent = crate::request(1, "ask", json!({"n": text}));
+        assert_eq!(read([sent.as_bytes()]), (vec![text], vec![]));
+    });
+}
+
+/// Each of these took minutes or hours while the time was quadratic.
+#[test]
+fn streams_that_are_built_to_be_slow_are_read_through() {
+    let reply = r#"{"id":1,"result":{"n":1}}"#;
+    let unindented = format!("{{\"id\":1,\"result\":{{\"n\":1,\"list\":[\n{}0]}}}}\n", "{},\n".repeat(200_000));
+    let blank_lines = format!("{{\"id\":1,{}\"result\":{{\"n\":1}}}}\n", "\n".repeat(500_000));
+    let false_starts = format!("{}\n", format!(r#"{{"a":[{reply},0,"#).repeat(100_000));
+    for (stream, messages) in [(unindented, 1), (blank_lines, 1), (false_starts, MAX_STARTS - 1)] {
+        assert_eq!(read([stream.as_bytes()]).0, vec![json!(1); messages]);
+    }
+}
+
+#[test]
+fn only_brackets_outside_strings_count_towards_their_limit() {
+    let feed =
+        |result: String| Framer::default().feed(format!("{{\"id\":1,\"result\":{result}}}\n").as_bytes(), |_| {});
+    assert_eq!(feed(format!("[{}0]", "{},".repeat(MAX_CONTAINERS))), Err(FrameTooLarge::Containers));
+    assert_eq!(feed(format!(r#""\"{}""#, "{},".repeat(MAX_CONTAINERS))), Ok(()));
+}
