@@ -13,6 +13,9 @@ use serde::{Deserialize, Serialize};
 
 pub const VERSION: u32 = 1;
 
+/// More than any write, so that only a wrong length is refused, and its bytes are not waited for.
+const MAX_MESSAGE_BYTES: usize = 256 << 20;
+
 /// Every order is safe to repeat.
 #[derive(Serialize, Deserialize)]
 pub enum Order {
@@ -83,15 +86,25 @@ pub fn encode(message: &impl Serialize, mut buffer: Vec<u8>) -> io::Result<Vec<u
     let start = buffer.len();
     buffer.extend([0; 4]);
     let mut buffer = postcard::to_io(message, buffer).map_err(io::Error::other)?;
-    let length = u32::try_from(buffer.len() - start - 4).map_err(io::Error::other)?;
+    let length = bounded(buffer.len() - start - 4)? as u32;
     buffer[start..start + 4].copy_from_slice(&length.to_le_bytes());
     Ok(buffer)
+}
+
+fn bounded(length: usize) -> io::Result<usize> {
+    if length > MAX_MESSAGE_BYTES {
+        return Err(io::Error::other(format!(
+            "a keeper's message is over the limit of {} MiB",
+            MAX_MESSAGE_BYTES >> 20
+        )));
+    }
+    Ok(length)
 }
 
 /// Takes the next message from `buffer`, if all of it is there.
 pub fn decode<T: DeserializeOwned>(buffer: &mut BytesMut) -> io::Result<Option<T>> {
     let Some((length, rest)) = buffer.split_first_chunk::<4>() else { return Ok(None) };
-    let Some(body) = rest.get(..u32::from_le_bytes(*length) as usize) else { return Ok(None) };
+    let Some(body) = rest.get(..bounded(u32::from_le_bytes(*length) as usize)?) else { return Ok(None) };
     let (message, used) = (postcard::from_bytes(body).map_err(io::Error::other)?, 4 + body.len());
     buffer.advance(used);
     Ok(Some(message))
@@ -143,5 +156,42 @@ mod tests {
             assert!(decode::<Order>(&mut bytes[..cut].into()).unwrap().is_none());
         }
         assert!(decode::<Order>(&mut bytes[..].into()).unwrap().is_some());
+    }
+
+    #[test]
+    fn a_length_past_the_limit_is_refused_before_its_bytes_come() {
+        let error = decode::<Report>(&mut b"text"[..].into()).unwrap_err();
+        assert_eq!(error.to_string(), "a keeper's message is over the limit of 256 MiB");
+    }
+
+    /// The messages, each encoded anew, and whether the stream then went wrong.
+    fn reread<T: Serialize + DeserializeOwned>(pieces: Vec<&[u8]>) -> (Vec<u8>, bool) {
+        let (mut buffer, mut again) = (BytesMut::new(), vec![]);
+        for piece in pieces {
+            buffer.extend_from_slice(piece);
+            while let Some(message) = decode::<T>(&mut buffer).transpose() {
+                let Ok(message) = message else { return (again, true) };
+                again = encode(&message, again).unwrap();
+            }
+        }
+        (again, false)
+    }
+
+    fn survives_cuts_and_round_trips<T: Serialize + DeserializeOwned>(stream: &[u8]) {
+        let whole = reread::<T>(vec![stream]);
+        assert_eq!(reread::<T>(segue_fuzz::cut(stream)), whole);
+        assert!(whole.0.len() <= stream.len());
+        assert_eq!(reread::<T>(vec![&whole.0]), (whole.0.clone(), false));
+    }
+
+    #[test]
+    fn fuzz_keeper() {
+        segue_fuzz::check("keeper", |bytes| {
+            // Few mutations keep a length right, so the input is also tried as one message's body.
+            for stream in [bytes, &[&(bytes.len() as u32).to_le_bytes(), bytes].concat()] {
+                survives_cuts_and_round_trips::<Order>(stream);
+                survives_cuts_and_round_trips::<Report>(stream);
+            }
+        });
     }
 }
