@@ -72,9 +72,12 @@ fn spooling(error: impl std::fmt::Display) -> Error {
 
 impl History {
     pub fn new(hub: &Hub) -> Result<Self> {
-        let spool = BufWriter::new(tempfile::tempfile_in(hub.home.data_dir()).map_err(spooling)?);
+        tempfile::tempfile_in(hub.home.data_dir()).map(Self::spooled_to).map_err(spooling)
+    }
+
+    fn spooled_to(file: File) -> Self {
         let (turns, waiting, running, undone) = Default::default();
-        Ok(Self { spool, time: now(), turns, waiting, running, undone, is_local: false })
+        Self { spool: BufWriter::new(file), time: now(), turns, waiting, running, undone, is_local: false }
     }
 
     pub fn turns(&self) -> u32 {
@@ -156,10 +159,9 @@ impl History {
         let running = self
             .running
             .map(|turn| (turn, Ending::because(Outcome::Interrupted, "it was still running when it was copied")));
-        let waiting =
-            self.waiting.iter().map(|turn| (*turn, Ending::because(Outcome::Cancelled, "it had not started")));
-        let open: Vec<_> = running.into_iter().chain(waiting).collect();
-        open.into_iter()
+        let waiting = self.waiting.clone().into_iter();
+        let waiting = waiting.map(|turn| (turn, Ending::because(Outcome::Cancelled, "it had not started")));
+        (running.into_iter().chain(waiting))
             .try_for_each(|(turn, ending)| self.add(Actor::Segue, Some(turn), Event::TurnEnded(ending.into())))
     }
 }
@@ -202,3 +204,6 @@ impl Hub {
         self.store.reply(&format!("{command}\nthread"))
     }
 }
+
+#[cfg(test)]
+mod tests;

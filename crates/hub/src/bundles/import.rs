@@ -6,12 +6,16 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use segue_acp::{MAX_CONTAINERS, has_too_many_containers};
 use segue_model::{BundledPatch, Caller, Error, Imported, Origin, Result};
 use sha2::{Digest, Sha256};
 
-use super::{Heading, MAX_BUNDLE_BYTES, MAX_LINE_BYTES, Trailer, VERSION, hex};
+use super::{Heading, MAGIC, MAX_BUNDLE_BYTES, MAX_LINE_BYTES, Trailer, VERSION, hex};
 use crate::Hub;
 use crate::history::{History, Seed};
+
+/// A file that is no bundle is refused without much of it being read.
+const MAX_HEADING_BYTES: u64 = 8 << 20;
 
 impl Hub {
     pub(crate) fn import(&self, command: &str, path: &Path, name: Option<String>, caller: &Caller) -> Result<Imported> {
@@ -43,9 +47,15 @@ pub fn read(path: &Path, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<(H
     let (mut buffer, mut sealed) = (vec![], false);
     for number in 1.. {
         buffer.clear();
-        let limit = if heading.is_none() { 8 << 20 } else { MAX_LINE_BYTES };
-        if (&mut file).take(limit).read_until(b'\n', &mut buffer).map_err(|error| refused(&error))? == 0 {
+        let limit = if heading.is_none() { MAX_HEADING_BYTES } else { MAX_LINE_BYTES };
+        if (&mut file).take(limit + 1).read_until(b'\n', &mut buffer).map_err(|error| refused(&error))? == 0 {
             break;
+        }
+        if buffer.len() as u64 > limit && (heading.is_some() || buffer.starts_with(MAGIC)) {
+            return Err(refused(&format!("line {number} is over the limit of {} MiB", limit >> 20)));
+        }
+        if has_too_many_containers(&buffer) {
+            return Err(refused(&format!("line {number} is over the limit of {MAX_CONTAINERS} objects and arrays")));
         }
         // A copy through Windows or an editor changes these, and nothing that is said.
         let line =
