@@ -245,4 +245,35 @@ mod tests {
             json!({"type": "diff", "_meta": {"k": 1}, "changes": [{"operation": "add", "path": "/a"}], "patch": patch});
         assert_eq!(lifted(json!({"content": [note, diff]}), tool_call)["content"], json!([note, expected]));
     }
+
+    #[test]
+    fn fuzz_lifting() {
+        segue_fuzz::check("lifting", |bytes| {
+            let Ok(update) = serde_json::from_slice::<Fields>(bytes) else { return };
+            let kind = update.text("sessionUpdate").unwrap_or_default();
+            let other = if UNCHANGED.contains(&&*kind) { &kind } else { "unknown_update" };
+            let mut ids = MessageIds::default();
+            for lift in [LIFT, Lift { version: Version::V2, subagent: Some("helper") }] {
+                for (expected, json) in [
+                    ("agent_message_chunk", lift.chunk("agent_message_chunk", ids.of(&kind, &update), &update)),
+                    ("tool_call_update", lift.tool_call(&update, Preset::or_plain(None))),
+                    ("plan_update", lift.plan(&update)),
+                    (
+                        "terminal_update",
+                        lift.terminal("terminal_update", &update, "text", update.text("data").as_deref()),
+                    ),
+                    (other, lift.other(&kind, &update)),
+                ] {
+                    let event: Fields = serde_json::from_str(&json).unwrap();
+                    assert_eq!(event.text("type").unwrap(), expected);
+                    let header = event.0.iter().filter(|(key, _)| Header::FIELDS.contains(&&**key)).count();
+                    assert_eq!(
+                        header,
+                        1 + usize::from(lift.subagent.is_some() && expected != "unknown_update"),
+                        "{json}"
+                    );
+                }
+            }
+        });
+    }
 }

@@ -101,8 +101,11 @@ fn parse(line: &str) -> Result<brush_parser::ast::Program, String> {
         let opens = |token: &&Token| {
             ["(", "{", "if", "case", "for", "while", "until", "coproc", "function", "[[", "!"].contains(&token.to_str())
         };
-        if tokens.len() > 4 * MAX_STEPS || tokens.iter().filter(opens).count() > 2 * MAX_NESTING {
-            return Err(too_deep());
+        if tokens.len() > 4 * MAX_STEPS {
+            return Err(format!("it has over {} words and operators", 4 * MAX_STEPS));
+        }
+        if tokens.iter().filter(opens).count() > 2 * MAX_NESTING {
+            return Err(format!("it has over {} groups, loops and conditions", 2 * MAX_NESTING));
         }
         brush_parser::parse_tokens(&tokens, &options).map_err(|error| error.to_string())
     });

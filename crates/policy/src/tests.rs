@@ -358,3 +358,19 @@ fn what_allows_a_directory_or_a_command_goes_no_further() {
         [0, 1]
     );
 }
+
+#[test]
+fn fuzz_shell() {
+    static POLICIES: std::sync::LazyLock<[Policy; 3]> =
+        std::sync::LazyLock::new(|| [Allow::Read, Allow::Edit, Allow::All].map(usual));
+    segue_fuzz::check("shell", |bytes| {
+        let line = String::from_utf8_lossy(bytes);
+        let allowed = POLICIES.each_ref().map(|policy| effect(policy, &running(&line)) == Effect::Allow);
+        assert!(allowed.is_sorted(), "a lower level allows more: {allowed:?}");
+        assert_ne!(effect(&POLICIES[2], &running(&format!("rm x\n{line}"))), Effect::Allow);
+        // Only a here-document or a last backslash can make the next line anything but a command.
+        if !line.replace("\\\n", "").contains("<<") && !line.ends_with('\\') {
+            assert_ne!(effect(&POLICIES[2], &running(&format!("{line}\n\nrm x"))), Effect::Allow);
+        }
+    });
+}

@@ -113,3 +113,32 @@ fn no_text_makes_it_panic() {
         assert_ne!(heard(&text).intent(), Intent::Confirm);
     }
 }
+
+#[test]
+fn fuzz_grammar() {
+    segue_fuzz::check("grammar", |bytes| {
+        // After a bar comes what serves as a wake phrase, as the device's own words, and as a name.
+        let input = String::from_utf8_lossy(bytes);
+        let (text, other) = input.split_once('|').unwrap_or((&input, "hey segue"));
+        let other = segue_model::head(other, 200);
+        assert!(after_wake(text, other).is_none_or(|rest| text.ends_with(rest)));
+        assert!(without_echo(text, &[other.into()]).is_none_or(|rest| text.ends_with(rest)));
+        let names = Names { agents: vec![(other.into(), "a".into())], places: vec![(other.into(), shop())] };
+        assert!(crate::grammar::expected(&names, Some(other)).iter().all(|phrase| !phrase.is_empty()));
+        let letters = crate::sounds::letters(&crate::sounds::words(text));
+        let says = |words: &[&str]| words.iter().any(|word| letters.contains(word));
+        for order in [heard(text), parse(text, &names)] {
+            match order {
+                Order::Prompt(prompt) => assert_eq!(prompt, text.trim()),
+                Order::Task { text: rest, .. } | Order::Race { text: rest, .. } | Order::Remember(rest) => {
+                    assert!(text.trim_end().ends_with(&rest));
+                }
+                Order::Plain(Intent::Confirm) => assert!(says(&["confirm"])),
+                Order::Plain(Intent::Undo) => assert!(says(&["undo"])),
+                Order::Plain(Intent::Stop) => assert!(says(&["stop", "cancel"])),
+                Order::Plain(Intent::Deny) => assert!(says(&["deny", "denied", "reject"])),
+                _ => {}
+            }
+        }
+    });
+}
