@@ -278,12 +278,23 @@ async fn turn(
     )
 }
 
+fn check_shape(json: &[u8]) -> Result<&[u8]> {
+    /// Parsers stop at 128 levels, and a command's values are put inside events, states and frames.
+    const MAX_DEPTH: usize = 100;
+    let over = |limit: String| Err(Error::usage(format!("the command is over the limit of {limit}")));
+    match (segue_acp::is_deeper_than(MAX_DEPTH, json), segue_acp::has_too_many_containers(json)) {
+        (true, _) => over(format!("{MAX_DEPTH} levels of JSON")),
+        (_, true) => over(format!("{} objects and arrays", segue_acp::MAX_CONTAINERS)),
+        _ => Ok(json),
+    }
+}
+
 async fn command(State(voice): State<Arc<Voice>>, Extension(peer): Called, body: Body) -> Response {
     let execute = async move {
         let too_large =
             |_| Error::usage(format!("the request is cut off, or over the limit of {} MiB", MAX_BODY_BYTES >> 20));
         let json = axum::body::to_bytes(body, MAX_BODY_BYTES).await.map_err(too_large);
-        let request = json.and_then(|json| segue_model::Request::parse(&json, peer.device()))?;
+        let request = json.and_then(|json| segue_model::Request::parse(check_shape(&json)?, peer.device()))?;
         voice.execute(request, &peer).await
     };
     // In a task of its own, a command is finished even if its client hangs up.
