@@ -18,6 +18,8 @@ use crate::{Hub, Peer, lock};
 
 const MAX_SYSTEM_BYTES: usize = 256 << 10;
 const MAX_META_BYTES: usize = 64 << 10;
+/// They are written again with each prompt and each commit.
+const MAX_FLAGS_BYTES: usize = 64 << 10;
 const MAX_CHECK_BYTES: usize = 8 << 10;
 const MAX_RETRIES: u32 = 20;
 const MAX_FALLBACKS: usize = 16;
@@ -415,6 +417,12 @@ pub fn check_sizes(prompt: &Prompt) -> Result<()> {
     }
     if serde_json::to_string(&prompt.meta)?.len() > MAX_META_BYTES {
         return Err(Error::usage(format!("--meta is over the limit of {} KiB", MAX_META_BYTES >> 10)));
+    }
+    let Prompt { agent, choices, role, add_dirs, allow_commands, mcp_configs, remote_cwd, fallback, .. } = prompt;
+    let flags = (agent, choices, role, add_dirs, allow_commands, mcp_configs, remote_cwd, fallback);
+    if serde_json::to_string(&flags)?.len() > MAX_FLAGS_BYTES {
+        let what = "the names, paths and patterns in the flags";
+        return Err(Error::usage(format!("{what} are over the limit of {} KiB in all", MAX_FLAGS_BYTES >> 10)));
     }
     check_content(&prompt.content)
 }
