@@ -3,6 +3,8 @@
 use segue_model::{Document, Error, Result};
 use serde_json::Value;
 
+/// A column is found by going through all of them.
+const MAX_COLUMNS: usize = 1000;
 const SEPARATORS: [u8; 4] = *b",;\t|";
 
 pub struct Table<'a> {
@@ -78,7 +80,12 @@ impl<'a> Table<'a> {
     pub fn rows(&self) -> impl Iterator<Item = Result<Row>> + Send {
         let found: Box<dyn Iterator<Item = Found> + Send> =
             if self.separator.is_some() { Box::new(self.csv_rows()) } else { Box::new(self.json_rows()) };
-        found.zip(1..).map(|(found, number)| found.map(|(line, fields)| Row { number, line, fields }))
+        found.zip(1..).map(|(found, number)| match found? {
+            (line, fields) if fields.len() > MAX_COLUMNS => {
+                Err(self.fault(line, &format!("it is over the limit of {MAX_COLUMNS} columns")))
+            }
+            (line, fields) => Ok(Row { number, line, fields }),
+        })
     }
 
     fn json_rows(&self) -> impl Iterator<Item = Found> {
@@ -120,9 +127,8 @@ impl<'a> Table<'a> {
         let mut records = self.records();
         let (top, mut header) = records.next().unwrap_or((1, vec![String::new()]));
         header.iter_mut().for_each(|name| *name = name.trim().to_owned());
-        let is_repeat = |at: &usize| {
-            !header[*at].is_empty() && header[..*at].iter().any(|name| plain_name(name) == plain_name(&header[*at]))
-        };
+        let mut seen = std::collections::HashSet::new();
+        let is_repeat = |at: &usize| !seen.insert(plain_name(&header[*at])) && !header[*at].is_empty();
         let flaw = match (0..header.len()).find(is_repeat) {
             Some(at) => Some(format!("two columns are called `{}`", header[at])),
             None => header.is_empty().then(|| "a quote is never closed".into()),
