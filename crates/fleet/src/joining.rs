@@ -10,6 +10,7 @@ use tokio::sync::watch;
 
 use crate::{Fleet, LIFE, ROLL_CALL};
 
+const MAX_CREDENTIAL_BYTES: u64 = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The same that NATS's own tools read.
@@ -51,7 +52,12 @@ fn options(nats: &Nats, env: &Environment, servers: &[ServerAddr]) -> Result<Con
     let (mut options, given) =
         (ConnectOptions::new(), |name| env.get(name).filter(|value| !value.is_empty()).map(String::from));
     let unreadable = |path: &std::path::Path, error| Error::usage(format!("cannot use {}: {error}", path.display()));
-    for path in [&nats.ca, &nats.cert, &nats.key].into_iter().flatten() {
+    for path in [&nats.ca, &nats.cert, &nats.key, &nats.creds].into_iter().flatten() {
+        // A pipe or a device could block the daemon, or never end.
+        if path.metadata().is_ok_and(|found| !found.is_file() || found.len() > MAX_CREDENTIAL_BYTES) {
+            let why = format!("it is not a plain file of at most {} MiB", MAX_CREDENTIAL_BYTES >> 20);
+            return Err(unreadable(path, std::io::Error::other(why)));
+        }
         std::fs::File::open(path).map_err(|error| unreadable(path, error))?;
     }
     if let Some(path) = &nats.creds {
