@@ -262,6 +262,10 @@ impl Client {
 
     /// Makes a call once, on the connection that there is.
     async fn send(&mut self, call: &Call) -> Result<Response<Incoming>> {
+        const MAX_PATH_BYTES: usize = 60 << 10;
+        if call.path.len() > MAX_PATH_BYTES {
+            return Err(Error::usage(format!("a name or a query is over the limit of {} KiB", MAX_PATH_BYTES >> 10)));
+        }
         let mut request = hyper::Request::builder().method(call.method.clone()).uri(&call.path);
         request = if let Some(link) = &self.host { link.address(request) } else { request.header("host", "segue") };
         if call.insist && self.session.is_none() && self.host.is_none() {

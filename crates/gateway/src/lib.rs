@@ -51,6 +51,11 @@ impl Gateway {
         let (mut found, mut all) = (Found::default(), vec![]);
         for ((name, server), listed) in servers.servers.iter().zip(futures_util::future::join_all(listing).await) {
             let Ok(mut tools) = listed.map_err(|problem| found.problems.push(problem)) else { continue };
+            if tools.len() > MAX_TOOLS {
+                found
+                    .problems
+                    .push(format!("{name}: only its first {MAX_TOOLS} tools are searched, which is the limit"));
+            }
             tools.truncate(MAX_TOOLS);
             all.extend(tools.iter().map(|tool| {
                 let description =

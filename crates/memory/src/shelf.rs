@@ -79,6 +79,10 @@ impl Shelf {
             self.problems.push(format!("{} was left out: {why}.", self.dir.display()));
             vec![]
         });
+        if files.len() == MAX_ENTRIES {
+            self.problems
+                .push(format!("Only {MAX_ENTRIES} files of {} are read, which is the limit.", self.dir.display()));
+        }
         // From before the files are looked at, so that no change falls in between.
         self.watch =
             status.filter(|_| files.len() >= WATCHED_FROM).and_then(|status| Some((status, Watch::of(&self.dir)?)));

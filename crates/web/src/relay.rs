@@ -58,7 +58,8 @@ impl Site {
 pub async fn bytes_of(body: Body, limit: usize) -> Result<Bytes> {
     let bytes =
         tokio::time::timeout(UPLOAD_PATIENCE, axum::body::to_bytes(body, limit)).await.ok().and_then(Result::ok);
-    bytes.ok_or_else(|| Error::usage(format!("the request is cut off, or over the limit of {} KiB", limit >> 10)))
+    let size = if limit < 1 << 20 { format!("{} KiB", limit >> 10) } else { format!("{} MiB", limit >> 20) };
+    bytes.ok_or_else(|| Error::usage(format!("the request is cut off, or over the limit of {size}")))
 }
 
 async fn read<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T> {
