@@ -26,6 +26,7 @@ mod hosts;
 mod http;
 mod inbox;
 mod landing;
+mod limits;
 mod memory;
 mod models;
 mod nats;
