@@ -1,6 +1,7 @@
 //! From a shell line to all that it would run, read and write, by way of a real parser.
 
 mod arguments;
+mod effort;
 mod programs;
 mod read_only;
 mod words;
@@ -13,6 +14,7 @@ use brush_parser::ast::{
     RedirectList, SimpleCommand,
 };
 use brush_parser::{ParserOptions, Token};
+use effort::Effort;
 pub use read_only::is_reader;
 use segue_model::Action;
 
@@ -59,6 +61,7 @@ struct Walker<'a> {
     dirs: Vec<Option<PathBuf>>,
     steps: Vec<Step>,
     depth: usize,
+    effort: Effort,
     /// An earlier part of the line may have changed the files, so what is there now proves nothing.
     has_written: bool,
     /// The shell's own `HOME` may not be the user's any more.
@@ -66,15 +69,15 @@ struct Walker<'a> {
 }
 
 pub fn steps(line: &str, cwd: Option<PathBuf>, variables: &[String], ground: &Ground, world: &dyn World) -> Vec<Step> {
-    let (steps, depth, has_written, has_assigned) = Default::default();
-    let mut walker = Walker { ground, world, dirs: vec![cwd], steps, depth, has_written, has_assigned };
+    let (steps, depth, effort, has_written, has_assigned) = Default::default();
+    let mut walker = Walker { ground, world, dirs: vec![cwd], steps, depth, effort, has_written, has_assigned };
     variables.iter().for_each(|name| walker.assign(name));
     walker.line(line);
     walker.steps
 }
 
 /// The tree of a line, or why there is none.
-fn parse(line: &str) -> Result<brush_parser::ast::Program, String> {
+fn parse(line: &str, effort: &mut Effort) -> Result<brush_parser::ast::Program, String> {
     if line.len() > MAX_LINE_BYTES {
         return Err(format!("it is over {} KiB", MAX_LINE_BYTES >> 10));
     }
@@ -95,7 +98,7 @@ fn parse(line: &str) -> Result<brush_parser::ast::Program, String> {
         return Err(too_deep());
     }
     let options = ParserOptions::default();
-    let parsed = std::panic::catch_unwind(|| {
+    let parsed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         let tokens = brush_parser::uncached_tokenize_str(line, &options.tokenizer_options())
             .map_err(|error| error.to_string())?;
         let opens = |token: &&Token| {
@@ -107,8 +110,9 @@ fn parse(line: &str) -> Result<brush_parser::ast::Program, String> {
         if tokens.iter().filter(opens).count() > 2 * MAX_NESTING {
             return Err(format!("it has over {} groups, loops and conditions", 2 * MAX_NESTING));
         }
+        effort.spend(effort::of_tokens(&Vec::from_iter(tokens.iter().map(Token::to_str))))?;
         brush_parser::parse_tokens(&tokens, &options).map_err(|error| error.to_string())
-    });
+    }));
     parsed.unwrap_or_else(|_| Err("the parser failed".into()))
 }
 
@@ -144,7 +148,7 @@ impl Walker<'_> {
     }
 
     fn line(&mut self, line: &str) {
-        self.nested(|walker| match parse(line) {
+        self.nested(|walker| match parse(line, &mut walker.effort) {
             Ok(program) => program.complete_commands.iter().for_each(|list| walker.list(list)),
             Err(why) => walker.opaque(why),
         });

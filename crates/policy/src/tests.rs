@@ -186,6 +186,23 @@ fn lines_that_are_built_to_be_slow_or_deep_are_asked() {
 }
 
 #[test]
+fn brackets_that_make_the_parser_backtrack_are_asked() {
+    let policy = usual(Allow::All);
+    let places = [("cat <<E\n", "\nE"), ("cat <<E\n$(( ", "\nE"), ("cat <<E\n$( ", "\nE"), ("a[", "=1")];
+    for (before, after) in places {
+        for unit in ["$(\")\"", "$(( ]]", "${a[]]$(", "\"${a:-)", "${a[))", "$[a[))"] {
+            for count in [4, 6, 8, 30] {
+                let line = format!("{before}{}{after}\nrm x", unit.repeat(count));
+                assert_ne!(effect(&policy, &running(&line)), Effect::Allow, "{line}");
+            }
+        }
+    }
+    for line in [format!("cat <<E\n$( {}\nE", "(]".repeat(8000)), format!("{}=1", "a[\"]\"".repeat(40))] {
+        assert_eq!(effect(&policy, &running(&line)), Effect::Ask);
+    }
+}
+
+#[test]
 fn each_file_needs_its_level() {
     let cases = [
         (Action::Read, "src/a", Allow::Read),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use brush_parser::ParserOptions;
 use brush_parser::word::{self, TildeExpr, WordPiece, WordPieceWithSource};
 
-use super::Walker;
+use super::{Walker, effort};
 use crate::steps::Word;
 
 const MAX_MATCHES: usize = 500;
@@ -34,6 +34,10 @@ impl Walker<'_> {
         if raw.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:,@%+".contains(c)) {
             return vec![Word::Known(raw.into())];
         }
+        if let Err(why) = self.effort.spend(effort::of_word(raw)) {
+            self.opaque(why);
+            return vec![Word::Unknown];
+        }
         let mut pieces = Pieces::default();
         match std::panic::catch_unwind(|| word::parse(raw, &ParserOptions::default())) {
             Ok(Ok(parsed)) => self.pieces(raw, &parsed, false, &mut pieces),
@@ -56,6 +60,9 @@ impl Walker<'_> {
     }
 
     pub(super) fn expand_document(&mut self, text: &str) {
+        if let Err(why) = self.effort.spend(effort::of_word(text)) {
+            return self.opaque(why);
+        }
         let mut pieces = Pieces::default();
         match std::panic::catch_unwind(|| word::parse_heredoc(text, &ParserOptions::default())) {
             Ok(Ok(parsed)) => self.pieces(text, &parsed, true, &mut pieces),
@@ -75,6 +82,12 @@ impl Walker<'_> {
                         || (!quoted && text.contains('(')) =>
                 {
                     self.opaque(format!("`{text}` is not plain shell"));
+                }
+                // A substitution that the parser gave up on, as when a comment in it has a quote. A shell runs it.
+                WordPiece::Text(text)
+                    if text == "$" && raw.get(*end_index..).is_none_or(|rest| rest.starts_with(['(', '{', '['])) =>
+                {
+                    self.opaque("it has a substitution that cannot be read");
                 }
                 WordPiece::Text(text) if !quoted => {
                     pieces.is_glob |= text.contains(['*', '?']) || (text.contains('[') && raw.contains(']'));
