@@ -203,6 +203,24 @@ fn brackets_that_make_the_parser_backtrack_are_asked() {
 }
 
 #[test]
+fn what_bash_runs_inside_a_here_document_or_quotes_is_never_allowed() {
+    let hidden = [
+        "$(rm x # \"\n)",
+        "$(echo # )\nrm x\n)",
+        "$\\\n(rm x)",
+        "${a:-'$(rm x)'}",
+        "$(cat <<X\n)\nX\nrm x\n)",
+        "$'$(rm x)'",
+        "$((rm x) )",
+        "$(case a in a) rm x;; esac)",
+    ];
+    let lines = hidden.iter().flat_map(|text| [format!("cat <<E\n{text}\nE"), format!("echo \"{text}\"")]);
+    let ends = ["cat <<E\nE\\\n\nrm x\nE", "cat <<E\na\\\nE\necho '$(rm x)'\nE"].map(String::from);
+    let allowed = lines.chain(ends).filter(|line| effect(&usual(Allow::All), &running(line)) == Effect::Allow);
+    assert_eq!(Vec::from_iter(allowed), [""; 0]);
+}
+
+#[test]
 fn each_file_needs_its_level() {
     let cases = [
         (Action::Read, "src/a", Allow::Read),

@@ -63,6 +63,10 @@ impl Walker<'_> {
         if let Err(why) = self.effort.spend(effort::of_word(text)) {
             return self.opaque(why);
         }
+        // A shell joins such lines first, which can make a substitution or the document's end.
+        if text.contains("\\\n") {
+            self.opaque("a line of its here-document ends in a backslash");
+        }
         let mut pieces = Pieces::default();
         match std::panic::catch_unwind(|| word::parse_heredoc(text, &ParserOptions::default())) {
             Ok(Ok(parsed)) => self.pieces(text, &parsed, true, &mut pieces),
@@ -115,6 +119,9 @@ impl Walker<'_> {
                 WordPiece::CommandSubstitution(line) | WordPiece::BackquotedCommandSubstitution(line) => {
                     if matches!(piece, WordPiece::BackquotedCommandSubstitution(_)) && raw.contains('\\') {
                         self.opaque("it has escapes inside backquotes");
+                    }
+                    if ends_in_comment(line) {
+                        self.opaque("a comment hides where its substitution ends");
                     }
                     self.apart(|walker| walker.line(line));
                     pieces.printed = true;
@@ -177,6 +184,13 @@ impl Walker<'_> {
         found.sort();
         (found.len() <= MAX_MATCHES).then_some(found)
     }
+}
+
+/// The parser ends a substitution at a bracket in a comment, where a shell reads on. It errs towards yes.
+fn ends_in_comment(line: &str) -> bool {
+    let last = line.rsplit('\n').next().unwrap_or_default();
+    let begins_word = |at: usize| at == 0 || last[..at].ends_with([' ', '\t', ';', '&', '|', '(', ')', '<', '>']);
+    last.match_indices('#').any(|(at, _)| begins_word(at))
 }
 
 /// `${NAME}`, perhaps with a default or a pattern to trim. An offset is arithmetic, and `@P` runs what it finds.
