@@ -44,7 +44,7 @@ fn a_template_that_is_built_to_be_deep_or_vast_is_refused() {
     let too_long = chains(50_000).map(|source| (source, "limit of 500 operators"));
     let others = [
         ("{% set list = [list, list] %}".repeat(60) + "{{ list }}", "1000000 parts"),
-        ("{{ [text * 1000000] * 100 }}".into(), "16 MiB"),
+        ("{% set a = text * 9000000 %}{{ [a, a] }}".into(), "16 MiB"),
         ("{% set text = text ~ text %}".repeat(60), "limit of 1000000 steps"),
         ("{% for x in [1] recursive %}{{ loop([[x]]) }}{% endfor %}".into(), "cannot be recursive"),
         ("{% set n = namespace() %}{% set n.a = n %}{{ n }}".into(), "namespace is unknown"),
