@@ -186,6 +186,41 @@ fn lines_that_are_built_to_be_slow_or_deep_are_asked() {
 }
 
 #[test]
+fn brackets_that_make_the_parser_backtrack_are_asked() {
+    let policy = usual(Allow::All);
+    let places = [("cat <<E\n", "\nE"), ("cat <<E\n$(( ", "\nE"), ("cat <<E\n$( ", "\nE"), ("a[", "=1")];
+    for (before, after) in places {
+        for unit in ["$(\")\"", "$(( ]]", "${a[]]$(", "\"${a:-)", "${a[))", "$[a[))"] {
+            for count in [4, 6, 8, 30] {
+                let line = format!("{before}{}{after}\nrm x", unit.repeat(count));
+                assert_ne!(effect(&policy, &running(&line)), Effect::Allow, "{line}");
+            }
+        }
+    }
+    for line in [format!("cat <<E\n$( {}\nE", "(]".repeat(8000)), format!("{}=1", "a[\"]\"".repeat(40))] {
+        assert_eq!(effect(&policy, &running(&line)), Effect::Ask);
+    }
+}
+
+#[test]
+fn what_bash_runs_inside_a_here_document_or_quotes_is_never_allowed() {
+    let hidden = [
+        "$(rm x # \"\n)",
+        "$(echo # )\nrm x\n)",
+        "$\\\n(rm x)",
+        "${a:-'$(rm x)'}",
+        "$(cat <<X\n)\nX\nrm x\n)",
+        "$'$(rm x)'",
+        "$((rm x) )",
+        "$(case a in a) rm x;; esac)",
+    ];
+    let lines = hidden.iter().flat_map(|text| [format!("cat <<E\n{text}\nE"), format!("echo \"{text}\"")]);
+    let ends = ["cat <<E\nE\\\n\nrm x\nE", "cat <<E\na\\\nE\necho '$(rm x)'\nE"].map(String::from);
+    let allowed = lines.chain(ends).filter(|line| effect(&usual(Allow::All), &running(line)) == Effect::Allow);
+    assert_eq!(Vec::from_iter(allowed), [""; 0]);
+}
+
+#[test]
 fn each_file_needs_its_level() {
     let cases = [
         (Action::Read, "src/a", Allow::Read),
@@ -357,4 +392,20 @@ fn what_allows_a_directory_or_a_command_goes_no_further() {
         ["src", "/etc"].map(|dir| effect(&policy, &Ask { cwd: Some(dir.into()), ..running("make") }) as u8),
         [0, 1]
     );
+}
+
+#[test]
+fn fuzz_shell() {
+    static POLICIES: std::sync::LazyLock<[Policy; 3]> =
+        std::sync::LazyLock::new(|| [Allow::Read, Allow::Edit, Allow::All].map(usual));
+    segue_fuzz::check("shell", |bytes| {
+        let line = String::from_utf8_lossy(bytes);
+        let allowed = POLICIES.each_ref().map(|policy| effect(policy, &running(&line)) == Effect::Allow);
+        assert!(allowed.is_sorted(), "a lower level allows more: {allowed:?}");
+        assert_ne!(effect(&POLICIES[2], &running(&format!("rm x\n{line}"))), Effect::Allow);
+        // Only a here-document or a last backslash can make the next line anything but a command.
+        if !line.replace("\\\n", "").contains("<<") && !line.ends_with('\\') {
+            assert_ne!(effect(&POLICIES[2], &running(&format!("{line}\n\nrm x"))), Effect::Allow);
+        }
+    });
 }

@@ -184,6 +184,7 @@ pub enum Command {
         thread: Option<String>,
     },
     /// Delete threads for good
+    #[command(alias = "remove")]
     Rm {
         /// Ids, or names within the project [default: the latest here]
         #[arg(value_name = "THREAD")]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use brush_parser::ParserOptions;
 use brush_parser::word::{self, TildeExpr, WordPiece, WordPieceWithSource};
 
-use super::Walker;
+use super::{Walker, effort};
 use crate::steps::Word;
 
 const MAX_MATCHES: usize = 500;
@@ -34,6 +34,10 @@ impl Walker<'_> {
         if raw.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:,@%+".contains(c)) {
             return vec![Word::Known(raw.into())];
         }
+        if let Err(why) = self.effort.spend(effort::of_word(raw)) {
+            self.opaque(why);
+            return vec![Word::Unknown];
+        }
         let mut pieces = Pieces::default();
         match std::panic::catch_unwind(|| word::parse(raw, &ParserOptions::default())) {
             Ok(Ok(parsed)) => self.pieces(raw, &parsed, false, &mut pieces),
@@ -56,6 +60,13 @@ impl Walker<'_> {
     }
 
     pub(super) fn expand_document(&mut self, text: &str) {
+        if let Err(why) = self.effort.spend(effort::of_word(text)) {
+            return self.opaque(why);
+        }
+        // A shell joins such lines first, which can make a substitution or the document's end.
+        if text.contains("\\\n") {
+            self.opaque("a line of its here-document ends in a backslash");
+        }
         let mut pieces = Pieces::default();
         match std::panic::catch_unwind(|| word::parse_heredoc(text, &ParserOptions::default())) {
             Ok(Ok(parsed)) => self.pieces(text, &parsed, true, &mut pieces),
@@ -75,6 +86,12 @@ impl Walker<'_> {
                         || (!quoted && text.contains('(')) =>
                 {
                     self.opaque(format!("`{text}` is not plain shell"));
+                }
+                // A substitution that the parser gave up on, as when a comment in it has a quote. A shell runs it.
+                WordPiece::Text(text)
+                    if text == "$" && raw.get(*end_index..).is_none_or(|rest| rest.starts_with(['(', '{', '['])) =>
+                {
+                    self.opaque("it has a substitution that cannot be read");
                 }
                 WordPiece::Text(text) if !quoted => {
                     pieces.is_glob |= text.contains(['*', '?']) || (text.contains('[') && raw.contains(']'));
@@ -102,6 +119,9 @@ impl Walker<'_> {
                 WordPiece::CommandSubstitution(line) | WordPiece::BackquotedCommandSubstitution(line) => {
                     if matches!(piece, WordPiece::BackquotedCommandSubstitution(_)) && raw.contains('\\') {
                         self.opaque("it has escapes inside backquotes");
+                    }
+                    if ends_in_comment(line) {
+                        self.opaque("a comment hides where its substitution ends");
                     }
                     self.apart(|walker| walker.line(line));
                     pieces.printed = true;
@@ -164,6 +184,13 @@ impl Walker<'_> {
         found.sort();
         (found.len() <= MAX_MATCHES).then_some(found)
     }
+}
+
+/// The parser ends a substitution at a bracket in a comment, where a shell reads on. It errs towards yes.
+fn ends_in_comment(line: &str) -> bool {
+    let last = line.rsplit('\n').next().unwrap_or_default();
+    let begins_word = |at: usize| at == 0 || last[..at].ends_with([' ', '\t', ';', '&', '|', '(', ')', '<', '>']);
+    last.match_indices('#').any(|(at, _)| begins_word(at))
 }
 
 /// `${NAME}`, perhaps with a default or a pattern to trim. An offset is arithmetic, and `@P` runs what it finds.

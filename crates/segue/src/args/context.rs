@@ -45,6 +45,7 @@ pub enum Memory {
         pin: Pin,
     },
     /// Delete entries
+    #[command(alias = "remove")]
     Rm {
         /// The entries' ids
         #[arg(required = true, value_name = "ID")]

@@ -35,6 +35,7 @@ pub enum Devices {
     },
     /// Revoke a device's token
     #[command(alias = "revoke")]
+    #[command(alias = "remove")]
     Rm {
         /// Its name or id
         device: String,

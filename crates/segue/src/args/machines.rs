@@ -21,6 +21,7 @@ pub enum Hosts {
         fingerprint: Option<String>,
     },
     /// Forget a host. `segue devices rm` there revokes the token
+    #[command(alias = "remove")]
     Rm {
         /// The host
         name: String,

@@ -42,6 +42,7 @@ pub enum Question {
         file: PathBuf,
     },
     /// Remove a rule of yours or of the thread's
+    #[command(alias = "remove")]
     Rm {
         /// Its number in the list
         number: usize,

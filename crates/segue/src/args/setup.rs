@@ -32,6 +32,7 @@ pub enum Agents {
         command: Vec<String>,
     },
     /// Remove an agent that you added
+    #[command(alias = "remove")]
     Rm {
         /// The agent
         name: String,

@@ -94,6 +94,7 @@ pub enum Queue {
         place: usize,
     },
     /// Cancel a waiting prompt
+    #[command(alias = "remove")]
     Rm {
         /// The prompt's turn, as the list shows it
         turn: u32,

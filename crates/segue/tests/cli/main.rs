@@ -27,6 +27,7 @@ mod http;
 mod inbox;
 mod landing;
 mod manual;
+mod limits;
 mod memory;
 mod models;
 mod nats;
