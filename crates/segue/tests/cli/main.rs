@@ -44,6 +44,8 @@ mod search;
 mod sessions;
 mod setup;
 mod site;
+#[cfg(target_os = "linux")]
+mod soak;
 mod spend;
 mod steering;
 mod switching;
