@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 
 use serde_json::{Value, json};
 
-use crate::room::{Room, SEGUE, assert_has, finish, wait_until};
+use crate::room::{Room, Running, SEGUE, assert_has, finish, wait_until};
 use crate::script::*;
 
 #[test]
@@ -49,6 +49,45 @@ fn a_newer_binary_replaces_the_daemon_under_a_running_turn_and_an_older_one_does
     assert_eq!(running.finish().ends("done", 0).said(), "one two");
     assert!(new != old && room.daemon_pid() == new && room.pids("scripted-agent") == agents);
     assert_eq!(room.path("home/run/segue").read_link().unwrap(), newer);
+}
+
+#[test]
+fn an_upgrade_in_place_loses_no_turn_ask_command_or_queued_prompt() {
+    let room = Room::new();
+    room.stop_and_leave_nothing();
+    let (installed, go) = (room.path("bin/segue"), room.path("go"));
+    // As an installer does it, so that the old file is gone while its processes run on.
+    let install = || room.sh(&format!("cp {SEGUE} ../bin/fresh; mv ../bin/fresh ../bin/segue"));
+    let segue = |args: &[&str]| room.command_of(&installed, args);
+    let start = |flags: &[&str], script: Value| {
+        Running::new(segue(&[&["run", "--format", "json"], flags, &[&script.to_string()]].concat()))
+    };
+    install();
+    let mut talking = start(&["-t", "talking"], json!([say("one "), wait_at(&go), say("two")]));
+    talking.until("agent_message_chunk");
+    let mut queued = start(&["-t", "talking"], json!([say("queued")]));
+    queued.until("prompt");
+    let line = json!({"command": "echo ran >> runs; echo begun; until [ -e ../go ]; do sleep 0.01; done; echo ended"});
+    let mut commanding = start(&["--allow", "all"], json!([run_in_terminal(line)]));
+    commanding.until("terminal_output_chunk");
+    start(&["-t", "asking", "--detach"], json!([ask_to_run("make"), "report"])).finish().exits(0);
+    let (ask, old) = (room.next_ask(), room.daemon_pid());
+
+    install();
+    finish(segue(&["threads"]).spawn().unwrap()).exits(0);
+    assert!(room.daemon_pid().is_some_and(|new| Some(new) != old));
+    assert_eq!(room.asks(), std::slice::from_ref(&ask));
+    room.ok(&["approve", ask["id"].as_str().unwrap()]);
+    room.open_gate("go");
+
+    assert_eq!(talking.finish().ends("done", 0).said(), "one two");
+    assert_eq!(queued.finish().ends("done", 0).said(), "queued");
+    assert_eq!(commanding.finish().ends("done", 0).reports()[0]["output"], "begun\nended\n");
+    room.ok(&["wait", "asking"]);
+    assert_eq!(room.log("asking").reports(), [chose("o0")]);
+    assert_eq!((room.calls("initialize").len(), room.calls("session/prompt").len()), (3, 4));
+    assert_eq!(room.read("project/runs"), "ran\n");
+    room.stop_and_leave_nothing();
 }
 
 #[test]
