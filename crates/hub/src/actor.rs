@@ -1,9 +1,13 @@
 //! The task of one thread: take inputs, commit, and only then act.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-use segue_model::{Answer, Environment, Error, Event, HOME_STREAM, QueueChange, Result, Undo};
+use segue_model::{
+    Answer, Ending, Environment, Error, ErrorKind, Event, HOME_STREAM, Outcome, QueueChange, Result, Undo,
+};
 use segue_store::{Checkpoint, Commit};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
@@ -98,18 +102,57 @@ struct Actor {
 }
 
 /// Runs a thread's task. If a bug makes it panic, its turns end as `interrupted` instead of never.
-pub async fn supervise(hub: Arc<Hub>, thread: String, inbox: mpsc::Receiver<Message>) {
-    if tokio::spawn(run(hub.clone(), thread.clone(), inbox)).await.is_err_and(|error| error.is_panic()) {
-        for keeper in links::keepers_of(&hub, &thread).unwrap_or_default() {
-            links::end_keeper(keeper).await;
+///
+/// The inbox outlives the panic, so that no second task takes the thread up while it is being written off.
+pub async fn supervise(hub: Arc<Hub>, thread: String, mut inbox: mpsc::Receiver<Message>) {
+    while unless_it_panics(run(hub.clone(), &thread, &mut inbox)).await.is_none() {
+        end_keepers(&hub, &thread).await;
+        hub.set_idle(&thread, None, None);
+        if unless_it_panics(write_off(&hub, &thread)).await.is_none() {
+            return hub.store.interrupt(Some(&thread), &hub.bug());
         }
-        let (unreadable, again) =
-            ("", hub.store.checkpoint(&thread).is_ok_and(|saved| saved.is_some_and(|saved| saved.is_empty())));
-        let commit = Commit { stream: &thread, checkpoint: Checkpoint::Save(unreadable), ..Commit::default() };
-        match !again && !is_spare(&thread) && hub.store.commit(commit).is_ok() {
-            true => hub.wake(&thread),
-            false => hub.store.interrupt(Some(&thread), &Error::internal("the thread's task failed")),
+        if hub.is_halting() || hub.may_leave(&thread, &inbox) {
+            return;
         }
+    }
+}
+
+async fn unless_it_panics(work: impl Future<Output = ()>) -> Option<()> {
+    let mut work = Box::pin(work);
+    std::future::poll_fn(|context| match catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(context))) {
+        Ok(poll) => poll.map(Some),
+        Err(_) => Poll::Ready(None),
+    })
+    .await
+}
+
+/// Commits the end of all that a thread has open, with none of the state or the messages that may have made it panic.
+async fn write_off(hub: &Arc<Hub>, thread: &str) {
+    let commit = || {
+        let mut machine = Machine::load(hub.clone(), thread)?;
+        machine.write_off(&Ending { outcome: Outcome::Interrupted, ..hub.bug().into() })?;
+        Actor::new(hub.clone(), machine).commit()
+    };
+    while let Err(error) = commit() {
+        hub.store.interrupt(Some(thread), &error);
+        if hub.is_halting() || error.kind == ErrorKind::NotFound {
+            return;
+        }
+        tokio::time::sleep(RETRY_PAUSE).await;
+    }
+}
+
+async fn end_keepers(hub: &Hub, thread: &str) {
+    for keeper in links::keepers_of(hub, thread).unwrap_or_default() {
+        links::end_keeper(keeper).await;
+    }
+}
+
+impl Hub {
+    /// What a panic is told as.
+    pub(crate) fn bug(&self) -> Error {
+        Error::internal("a bug in Segue stopped the thread's work")
+            .hint(format!("What was logged is kept. Please report it with {}", self.home.daemon_log().display()))
     }
 }
 
@@ -117,15 +160,15 @@ pub async fn supervise(hub: Arc<Hub>, thread: String, inbox: mpsc::Receiver<Mess
 ///
 /// When a commit fails, as on a full disk, all since the last one is dropped and the thread is taken over afresh, just
 /// as after a crash. Its keepers hold the output meanwhile.
-async fn run(hub: Arc<Hub>, thread: String, mut inbox: mpsc::Receiver<Message>) {
+async fn run(hub: Arc<Hub>, thread: &str, inbox: &mut mpsc::Receiver<Message>) {
     let (mut envs, mut first, mut halted) = (Environments::new(), None, false);
     loop {
-        let error = match Machine::load(hub.clone(), &thread) {
+        let error = match Machine::load(hub.clone(), thread) {
             Err(error) => error,
             Ok(mut machine) => {
                 machine.envs = envs;
                 let mut actor = Actor::new(hub.clone(), machine);
-                let Err(error) = actor.serve(&mut first, &mut inbox).await else { return };
+                let Err(error) = actor.serve(&mut first, inbox).await else { return };
                 actor
                     .owed
                     .into_iter()
@@ -139,19 +182,16 @@ async fn run(hub: Arc<Hub>, thread: String, mut inbox: mpsc::Receiver<Message>) 
                 error
             }
         };
-        hub.store.interrupt(Some(&thread), &error);
+        hub.store.interrupt(Some(thread), &error);
         match first.take() {
             Some(Message::Command { reply, .. }) => drop(reply.send(Err(error))),
             Some(Message::Halt) => halted = true,
             _ => {}
         }
         if halted {
-            for keeper in links::keepers_of(&hub, &thread).unwrap_or_default() {
-                links::end_keeper(keeper).await;
-            }
-            return;
+            return end_keepers(&hub, thread).await;
         }
-        if matches!(hub.store.checkpoint(&thread), Ok(None)) && hub.may_leave(&thread, &inbox) {
+        if matches!(hub.store.checkpoint(thread), Ok(None)) && hub.may_leave(thread, inbox) {
             return;
         }
         first = tokio::time::timeout(RETRY_PAUSE, inbox.recv()).await.ok().flatten();
@@ -339,6 +379,8 @@ impl Actor {
 
     fn commit(&mut self) -> Result<()> {
         let machine = &mut self.machine;
+        #[cfg(debug_assertions)]
+        machine.panic_for_a_test();
         if is_spare(&machine.thread.id) {
             machine.committed();
             return Ok(());

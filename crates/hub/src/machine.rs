@@ -133,24 +133,35 @@ impl Machine {
             screens,
         };
         if unreadable {
-            machine.write_off()?;
+            machine
+                .write_off(&Ending::because(Outcome::Interrupted, "Segue lost track of it, as after a downgrade"))?;
         }
         Ok(machine)
     }
 
-    /// Closes all that was open under a state that this version cannot read, as after a downgrade or a panic.
-    fn write_off(&mut self) -> Result<()> {
+    /// Drops a state that cannot be read or trusted, and closes all that the log has open.
+    pub fn write_off(&mut self, ending: &Ending) -> Result<()> {
+        (self.state, self.drafts) = Default::default();
         let store = &self.hub.store;
         for withdrawal in self.hub.withdrawals(&self.thread.id)? {
             self.drafts.push(segue_model::Actor::Segue, withdrawal);
         }
         for turn in 1..=self.thread.turns {
             if store.turn(&self.thread.id, turn)?.is_some_and(|turn| turn.last.is_none()) {
-                let ending = Ending::because(Outcome::Interrupted, "Segue lost track of it, as after a downgrade");
-                self.drafts.push_in(Some(turn), segue_model::Actor::Segue, Event::TurnEnded(ending.into()));
+                self.drafts.push_in(Some(turn), segue_model::Actor::Segue, Event::TurnEnded(ending.clone().into()));
             }
         }
         Ok(())
+    }
+
+    /// Stands in for a bug: it panics rather than log the text that a caller's `SEGUE_TEST_PANIC_AT` names.
+    #[cfg(debug_assertions)]
+    pub fn panic_for_a_test(&mut self) {
+        let Some(text) = self.envs.values().find_map(|env| env.0.get("SEGUE_TEST_PANIC_AT")) else { return };
+        for draft in self.drafts.take() {
+            assert!(!draft.json.contains(text), "a test asked for this");
+            self.drafts.add(draft);
+        }
     }
 
     /// The thread with what is not committed yet.

@@ -60,10 +60,15 @@ impl Hub {
             if self.is_halting() {
                 return Err(unavailable());
             }
-            let sent = registry.inbox(self, thread).try_send(Message::Command { id, task, reply });
+            let sent = registry.inbox(self, thread).try_send(Message::Command { id: id.clone(), task, reply });
             sent.map_err(|_| Error::internal(format!("thread {thread} has {INBOX} commands waiting already")))?;
         }
-        replied.await.unwrap_or_else(|_| Err(unavailable()))
+        match replied.await {
+            Ok(result) => result,
+            Err(_) if self.is_halting() => Err(unavailable()),
+            // The task has panicked, and would again if the client were to repeat the command.
+            Err(_) => self.store.reply(&id)?.ok_or_else(|| self.bug()),
+        }
     }
 
     /// Ends every process, and returns when all are gone.

@@ -167,3 +167,58 @@ fn a_state_that_this_version_cannot_read_ends_its_turn_instead_of_hanging() {
     assert_eq!(room.json(&["inbox"]), json!([]));
     wait_until("the stray agent to be ended", || room.pids("scripted-agent").is_empty());
 }
+
+/// Only a debug build can be made to panic.
+#[cfg(debug_assertions)]
+mod panics {
+    use super::*;
+
+    fn panicking_at(text: &str, mut command: std::process::Command) -> std::process::Command {
+        command.env("SEGUE_TEST_PANIC_AT", text);
+        command
+    }
+
+    fn assert_recovers(room: &Room, thread: &str) {
+        assert_eq!(room.asks(), [] as [Value; 0]);
+        wait_until("the agent to be ended", || room.pids("scripted-agent").is_empty());
+        assert_eq!(room.run(&["-t", thread], json!([say("again")])).ends("done", 0).said(), "again");
+        assert_eq!(room.read("home/run/daemon.log").matches("a test asked for this").count(), 1);
+        // The room takes any panic for a failure.
+        room.write("home/run/daemon.log", "");
+    }
+
+    #[test]
+    fn a_panic_over_an_agents_output_ends_the_turn_and_the_queue_and_no_other_thread() {
+        let room = Room::new();
+        let mut other = room.start(&[], json!([say("one "), wait_at(room.path("later")), say("two")]));
+        other.until("agent_message_chunk");
+        let script = json!([say("so far"), wait_at(room.path("go")), probe("printf 'poi%s' son"), "hang"]);
+        let mut running = Running::new(panicking_at("poison", room.run_command(&["-t", "doomed"], script)));
+        running.until("agent_message_chunk");
+        let mut queued = room.start(&["-t", "doomed"], json!("next"));
+        queued.until("prompt");
+        room.open_gate("go");
+        let ran = running.finish().ends("interrupted", 1);
+        assert_eq!(ran.said(), "so far");
+        assert_has(&ran.detail(), "a bug");
+        queued.finish().ends("interrupted", 1);
+        room.open_gate("later");
+        let other = other.finish().ends("done", 0);
+        assert_eq!(other.said(), "one two");
+        room.ok(&["close", &other.thread()]);
+        assert_recovers(&room, &ran.thread());
+    }
+
+    #[test]
+    fn a_panic_over_a_command_fails_it_once_and_ends_the_running_turn() {
+        let room = Room::new();
+        let thread = room.detach(&[], json!([ask_to_run("make")]));
+        room.next_ask();
+        let mut viewer = Running::new(room.command(&["watch", "--json"]));
+        viewer.until("ask_opened");
+        let mut poisoned = panicking_at("poison", room.run_command(&["-c"], json!("poison")));
+        finish(poisoned.spawn().unwrap()).fails(1, "a bug");
+        viewer.finish().ends("interrupted", 0);
+        assert_recovers(&room, &thread);
+    }
+}
