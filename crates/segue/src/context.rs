@@ -61,7 +61,11 @@ pub fn machine_name() -> String {
 pub fn binary() -> Result<Binary> {
     let path =
         std::env::current_exe().map_err(|error| Error::internal(format!("cannot find Segue's own binary: {error}")))?;
-    let written = path.metadata().and_then(|file| file.modified()).map_or(0, millis);
+    // Once an upgrade has replaced the file, Linux marks its path so, and has the one that is running elsewhere.
+    let replaced = path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).filter(|_| !path.exists());
+    let path = replaced.map_or(path.clone(), PathBuf::from);
+    let running = std::fs::metadata("/proc/self/exe").or_else(|_| path.metadata());
+    let written = running.and_then(|file| file.modified()).map_or(0, millis);
     Ok(Binary { path, build: Build { version: env!("CARGO_PKG_VERSION").into(), written } })
 }
 

@@ -90,6 +90,15 @@ fn an_upgrade_in_place_loses_no_turn_ask_command_or_queued_prompt() {
     room.stop_and_leave_nothing();
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_command_whose_file_is_replaced_as_it_starts_can_still_start_a_daemon() {
+    let room = Room::empty();
+    // The descriptor stands for the moment between being run and looking up its own path.
+    room.sh(&format!("cd ../bin; cp {SEGUE} segue; exec 3<segue; cp segue fresh; mv fresh segue; /dev/fd/3 threads"));
+    assert_eq!(room.path("home/run/segue").read_link().unwrap(), room.path("bin/segue"));
+}
+
 #[test]
 fn status_and_stop_start_nothing_and_stop_reaches_agents_whose_daemon_died() {
     let room = Room::empty();
