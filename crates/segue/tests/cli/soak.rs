@@ -39,14 +39,18 @@ fn nothing_is_lost_doubled_or_wrongly_called_done() {
 
     let began = Instant::now();
     std::thread::scope(|scope| {
-        let (stage, end) = (&stage, began + plan.length);
+        let (stage, truce, end) = (&stage, began + plan.length * 2 / 3, began + plan.length);
         for user in &mut users {
             scope.spawn(move || stage.leading(|| user.work()));
         }
-        let mut own = random.fork();
-        let disk = scope.spawn(move || havoc::wreak(stage, &Fault::of_disk(stage), end, &mut own));
+        let mut alongside = |faults: Vec<Fault>, end| {
+            let mut random = random.fork();
+            scope.spawn(move || havoc::wreak(stage, &faults, end, &mut random))
+        };
+        let (disk, upgrades) = (alongside(Fault::of_disk(stage), end), alongside(vec![Fault::ReplaceBinary], truce));
         stage.leading(|| {
-            havoc::wreak(stage, Fault::OF_ALL_PROCESSES, began + plan.length * 2 / 3, &mut random);
+            havoc::wreak(stage, Fault::OF_ALL_PROCESSES, truce, &mut random);
+            upgrades.join().unwrap();
             // One daemon lives through the rest, since a killed one takes its leaks with it.
             havoc::wreak(stage, Fault::SPARING_THE_DAEMON, end, &mut random);
             disk.join().unwrap();

@@ -1,6 +1,6 @@
 //! The processes of a soak, and what Segue holds on to when it has nothing to do.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
@@ -9,6 +9,8 @@ use crate::room::{wait_for, wait_until};
 
 /// What the allocator and SQLite's cache may keep of a busy time.
 const SPARE_KIB: u64 = 24 << 10;
+/// SQLite keeps the descriptor of a reader that has finished for the next, since closing it would drop its locks.
+const SPARE_READERS: usize = 8;
 const SETTLING: Duration = Duration::from_secs(90);
 
 pub struct Process {
@@ -58,8 +60,8 @@ pub fn daemons(all: &[Process]) -> Vec<&Process> {
 pub struct AtRest {
     processes: Vec<String>,
     run_files: BTreeSet<String>,
-    /// Of all those processes together.
-    descriptors: usize,
+    /// Of all those processes together, by what they lead to.
+    descriptors: BTreeMap<String, usize>,
     memory_kib: u64,
 }
 
@@ -72,7 +74,7 @@ impl AtRest {
             std::thread::sleep(Duration::from_millis(200));
             let earlier = std::mem::replace(&mut last, Self::now(stage));
             has_no_keeper(&earlier)
-                && (earlier.processes, earlier.descriptors) == (last.processes.clone(), last.descriptors)
+                && (earlier.processes, earlier.descriptors) == (last.processes.clone(), last.descriptors.clone())
         });
         last
     }
@@ -85,7 +87,7 @@ impl AtRest {
             if now.processes.iter().all(|role| now.count(role) <= self.count(role))
                 && now.count("__daemon") == 1
                 && now.run_files.is_subset(&self.run_files)
-                && now.descriptors <= self.descriptors
+                && now.descriptors.iter().all(|(target, count)| *count <= self.allowance(target))
                 && now.memory_kib <= self.memory_kib + SPARE_KIB
             {
                 return now;
@@ -98,17 +100,26 @@ impl AtRest {
         }
     }
 
+    fn allowance(&self, target: &str) -> usize {
+        self.descriptors.get(target).copied().unwrap_or_default() + if target == "log.db" { SPARE_READERS } else { 0 }
+    }
+
     fn count(&self, role: &str) -> usize {
         self.processes.iter().filter(|other| *other == role).count()
     }
 
     fn now(stage: &Stage) -> Self {
         let (all, files) = (processes(stage), std::fs::read_dir(stage.room.path("home/run")).unwrap());
-        let descriptors =
-            |process: &Process| std::fs::read_dir(format!("/proc/{}/fd", process.pid)).map_or(0, Iterator::count);
+        let mut descriptors = BTreeMap::new();
+        let open = all.iter().flat_map(|process| std::fs::read_dir(format!("/proc/{}/fd", process.pid)));
+        for target in open.flatten().flatten().flat_map(|descriptor| descriptor.path().read_link()) {
+            // A socket or a pipe is named with its number.
+            let name = target.file_name().unwrap_or_default().to_str().unwrap().split(':').next().unwrap().to_owned();
+            *descriptors.entry(name).or_default() += 1;
+        }
         Self {
             run_files: files.flatten().map(|file| file.file_name().into_string().unwrap()).collect(),
-            descriptors: all.iter().map(descriptors).sum(),
+            descriptors,
             memory_kib: all.iter().filter_map(|process| status(process.pid, "RssAnon:")).sum(),
             processes: all.into_iter().map(|process| process.role).collect(),
         }
@@ -126,6 +137,6 @@ fn keep_daemon(stage: &Stage) -> UnixStream {
 impl std::fmt::Display for AtRest {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let Self { processes, run_files, descriptors, memory_kib } = self;
-        write!(f, "{processes:?}, {} files, {descriptors} descriptors, {memory_kib} KiB", run_files.len())
+        write!(f, "{processes:?}, {} files, {memory_kib} KiB, descriptors {descriptors:?}", run_files.len())
     }
 }

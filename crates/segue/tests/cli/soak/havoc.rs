@@ -21,6 +21,8 @@ pub enum Fault {
     ReplaceBinary,
     KillKeeper,
     KillAgent,
+    /// Between them they hold the environments of what is queued.
+    KillKeeperAndDaemon,
     FillDisk,
     LimitFiles,
 }
@@ -30,9 +32,9 @@ impl Fault {
         Self::KillDaemon,
         Self::KillDaemons,
         Self::RestartDaemon,
-        Self::ReplaceBinary,
         Self::KillKeeper,
         Self::KillAgent,
+        Self::KillKeeperAndDaemon,
     ];
     pub const SPARING_THE_DAEMON: &[Self] = &[Self::KillKeeper, Self::KillAgent];
 
@@ -40,9 +42,13 @@ impl Fault {
         stage.tmpfs.iter().map(|_| Self::FillDisk).chain([Self::LimitFiles]).collect()
     }
 
-    /// The disk is mostly free, or little work would be done.
     fn longest_lull_ms(self) -> u64 {
-        if matches!(self, Self::FillDisk | Self::LimitFiles) { 8000 } else { 1200 }
+        match self {
+            // The disk is mostly free, or little work would be done.
+            Self::FillDisk | Self::LimitFiles => 8000,
+            Self::ReplaceBinary => 6000,
+            _ => 1200,
+        }
     }
 }
 
@@ -73,6 +79,10 @@ fn deal(stage: &Stage, fault: Fault, random: &mut Rng) {
         Fault::ReplaceBinary => stage.install_binary(),
         Fault::KillKeeper => kill_one(stage, census::keepers, random),
         Fault::KillAgent => kill_one(stage, census::agents, random),
+        Fault::KillKeeperAndDaemon => {
+            kill_one(stage, census::daemons, random);
+            (0..stage.threads.div_ceil(10)).for_each(|_| kill_one(stage, census::keepers, random));
+        }
         Fault::FillDisk => {
             let tmpfs = stage.tmpfs.as_ref().unwrap();
             tmpfs.fill();
