@@ -39,7 +39,8 @@ impl Machine {
         self.supply(&prompt.env);
         let (turn, on_ask) = (self.thread.turns + 1, prompt.on_ask);
         let queued = self.state.has_work();
-        self.fresh_prompt = Some((turn, prompt.content.clone())).filter(|_| !queued);
+        // Even a queued one may start before it is committed, if the turn ahead ends in this very step.
+        self.fresh_prompt = Some((turn, prompt.content.clone()));
         let event = Event::Prompt { content: prompt.content, settings: settings.clone(), on_ask, queued };
         self.drafts.push_in(Some(turn), Actor::User, event);
         if let Some(file) = untrusted {

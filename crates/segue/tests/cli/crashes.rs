@@ -168,6 +168,26 @@ fn a_state_that_this_version_cannot_read_ends_its_turn_instead_of_hanging() {
     wait_until("the stray agent to be ended", || room.pids("scripted-agent").is_empty());
 }
 
+/// A thread whose commit has failed takes its next command and its overdue timers in one step.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_prompt_that_is_queued_in_the_step_that_ends_the_last_turn_runs() {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+    let room = Room::new();
+    room.ok(&["config", "set", "agents.mock.settle", "1s"]);
+    crate::room::wait_for("a turn whose end cannot be committed", || {
+        let mut running = room.start(&["-t", "one"], json!([end_turn(), say("late")]));
+        running.until("agent_message_chunk");
+        let daemon = Pid::from_raw(room.daemon_pid().unwrap() as i32);
+        let limit = |current| prlimit(daemon, Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
+        limit(Some(1));
+        let ran = running.finish();
+        limit(None);
+        ran.err.contains("the disk may be full").then_some(())
+    });
+    assert_eq!(room.run(&["-t", "one"], json!([say("next")])).ends("done", 0).said(), "next");
+}
+
 /// Only a debug build can be made to panic.
 #[cfg(debug_assertions)]
 mod panics {
