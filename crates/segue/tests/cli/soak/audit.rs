@@ -44,11 +44,16 @@ type Mark = (u64, u64);
 /// What is known from outside Segue.
 #[derive(Default)]
 pub struct World {
-    /// The agents' processes that received each errand.
-    recipients: BTreeMap<String, Vec<u32>>,
+    deliveries: BTreeMap<String, Vec<Delivery>>,
     /// How often each errand's command ran.
     runs: BTreeMap<String, usize>,
     victims: BTreeSet<u32>,
+}
+
+/// An errand's prompt, as an agent's process received it.
+struct Delivery {
+    agent: u32,
+    under_brief: bool,
 }
 
 struct Line {
@@ -70,13 +75,14 @@ impl World {
     pub fn of(stage: &Stage) -> Self {
         let mut world = Self { victims: stage.victims.lock().unwrap().clone(), ..Self::default() };
         for journal in std::fs::read_dir(stage.room.path("journals")).unwrap().map(Result::unwrap) {
-            let pid =
+            let agent =
                 journal.file_name().to_str().unwrap().trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap();
             for frame in std::fs::read_to_string(journal.path()).unwrap().lines() {
                 // The last line of a killed agent may be cut.
                 let frame: Value = serde_json::from_str(frame).unwrap_or_default();
                 if let Some(tag) = Errand::tag_in(&frame["params"]["prompt"]) {
-                    world.recipients.entry(tag).or_default().push(pid);
+                    let under_brief = frame["params"]["prompt"].to_string().contains("<brief>");
+                    world.deliveries.entry(tag).or_default().push(Delivery { agent, under_brief });
                 }
             }
         }
@@ -122,7 +128,7 @@ pub fn thread(log: &str, notes: &Notes, world: &World) -> Vec<String> {
         let turn = turn_of.get(tag);
         if notes.accepted.get(tag).is_some_and(|promised| turn != Some(promised)) {
             problems.push(format!("{tag} was accepted, and is not the turn that it was said to be"));
-        } else if turn.is_none() && world.recipients.contains_key(tag) {
+        } else if turn.is_none() && world.deliveries.contains_key(tag) {
             problems.push(format!("{tag} reached an agent, and is not in the log"));
         }
     }
@@ -146,25 +152,30 @@ fn check_turn(lines: &[&Line], errand: &Errand, world: &World) -> Result<(), Str
     require(of("ask_opened").count() <= 1, "its ask is doubled")?;
     require(of("ask_opened").count() == of("ask_closed").count(), "its ask is not closed exactly once")?;
 
-    let recipients = world.recipients.get(&errand.tag).map_or(&[][..], Vec::as_slice);
-    require(recipients.len() <= 1, "its prompt reached an agent twice")?;
+    let deliveries = world.deliveries.get(&errand.tag).map_or(&[][..], Vec::as_slice);
+    let legs: Vec<_> = lines.split(|line| line.event["type"] == "continued").collect();
+    require(legs.len() <= errand.legs(), "it has a leg too many")?;
+    require(deliveries.len() <= legs.len(), "its prompt reached an agent twice")?;
+    require(deliveries.iter().filter(|delivery| !delivery.under_brief).count() <= 1, "it was sent twice as new")?;
     let runs = world.runs.get(&errand.tag).copied().unwrap_or_default();
     require(runs <= 1, "its command ran twice")?;
 
     let outcome = of("turn_ended").next().unwrap()["outcome"].as_str().unwrap();
     // Nothing tells which process was meant for a prompt that never arrived.
-    let was_hurt = recipients.first().map_or(!world.victims.is_empty(), |agent| world.victims.contains(agent));
+    let was_hurt = deliveries.iter().any(|delivery| world.victims.contains(&delivery.agent))
+        || deliveries.len() < legs.len() && !world.victims.is_empty();
     let is_excused = was_hurt && ["crashed", "interrupted"].contains(&outcome);
     require(outcome == errand.outcome() || is_excused, &format!("it ends as {outcome} for no reason"))?;
 
     let is_whole = !is_excused && !errand.is_cut_short();
-    for (kind, place, whole) in errand.output() {
-        let logged: String = of(kind).filter_map(|event| event.pointer(place)?.as_str()).collect();
+    for (leg, (kind, place, whole)) in legs.iter().flat_map(|leg| errand.output().map(|output| (leg, output))) {
+        let pieces = leg.iter().filter(|line| line.event["type"] == kind);
+        let logged: String = pieces.filter_map(|line| line.event.pointer(place)?.as_str()).collect();
         require(whole.starts_with(&logged), &format!("its {kind}s have a gap or a repeat"))?;
         require(!is_whole || logged == whole, &format!("its {kind}s lack their end"))?;
     }
     if is_whole {
-        require(recipients.len() == 1, "its prompt reached no agent")?;
+        require(deliveries.len() == errand.legs(), "its prompt reached no agent")?;
         require(errand.kind != Kind::Command || runs == 1, "its command did not run")?;
         require(errand.kind != Kind::Ask || of("ask_opened").count() == 1, "nobody was asked")?;
     }

@@ -19,6 +19,8 @@ pub enum Kind {
     /// The same with nobody to ask, so it runs in the foreground.
     Unanswered,
     Crash,
+    /// It crashes, goes on with the other agent, and crashes again.
+    Handoff,
     Error,
     Refusal,
     Truncation,
@@ -65,7 +67,7 @@ impl Errand {
             _ => vec![],
         };
         let end = match self.kind {
-            Kind::Crash => Some(json!({"exit": 3})),
+            Kind::Crash | Kind::Handoff => Some(json!({"exit": 3})),
             Kind::Error => Some(refuse(-32603, "it broke")),
             Kind::Refusal => Some(json!({"reply": {"stopReason": "refusal"}})),
             Kind::Truncation => Some(json!({"reply": {"stopReason": "max_tokens"}})),
@@ -98,7 +100,7 @@ impl Errand {
         match self.kind {
             Kind::Talk | Kind::Flood | Kind::Command | Kind::Ask => "done",
             Kind::Unanswered => "needs_approval",
-            Kind::Crash => "crashed",
+            Kind::Crash | Kind::Handoff => "crashed",
             Kind::Error => "failed",
             Kind::Refusal => "refused",
             Kind::Truncation => "truncated",
@@ -107,6 +109,10 @@ impl Errand {
             Kind::FailedCheck => "check_failed",
             Kind::Endless => "cancelled",
         }
+    }
+
+    pub fn legs(&self) -> usize {
+        if self.kind == Kind::Handoff { 2 } else { 1 }
     }
 
     /// Whether Segue may stop it before it has said all.
@@ -118,7 +124,7 @@ impl Errand {
         format!("{}/{number} ", self.tag)
     }
 
-    /// The kinds of event that carry its output, where in them that is, and the whole of it.
+    /// The kinds of event that carry its output, where in them that is, and the whole of it for one leg.
     pub fn output(&self) -> [(&'static str, &'static str, String); 3] {
         let printed = (1..=PRINTED_LINES).filter(|_| self.kind == Kind::Command).map(|line| format!("{line}\n"));
         [

@@ -70,9 +70,9 @@ pub fn wreak(stage: &Stage, faults: &[Fault], end: Instant, random: &mut Rng) {
 
 fn deal(stage: &Stage, fault: Fault, random: &mut Rng) {
     match fault {
-        Fault::KillDaemon => kill_one(stage, census::daemons, random),
+        Fault::KillDaemon => kill_daemon(stage, random),
         Fault::KillDaemons => (0..3).for_each(|_| {
-            kill_one(stage, census::daemons, random);
+            kill_daemon(stage, random);
             pause(random, 150);
         }),
         Fault::RestartDaemon => drop(stage.has_failed("daemon restart", &stage.segue(&["daemon", "restart"]))),
@@ -80,7 +80,7 @@ fn deal(stage: &Stage, fault: Fault, random: &mut Rng) {
         Fault::KillKeeper => kill_one(stage, census::keepers, random),
         Fault::KillAgent => kill_one(stage, census::agents, random),
         Fault::KillKeeperAndDaemon => {
-            kill_one(stage, census::daemons, random);
+            kill_daemon(stage, random);
             (0..stage.threads.div_ceil(10)).for_each(|_| kill_one(stage, census::keepers, random));
         }
         Fault::FillDisk => {
@@ -98,6 +98,11 @@ fn deal(stage: &Stage, fault: Fault, random: &mut Rng) {
             while census::processes(stage).iter().filter(|process| limit_files(process, None)).count() > 0 {}
         }
     }
+}
+
+fn kill_daemon(stage: &Stage, random: &mut Rng) {
+    kill_one(stage, census::daemons, random);
+    stage.daemon_kills.lock().unwrap().push(Instant::now());
 }
 
 fn kill_one(stage: &Stage, kind: fn(&[Process]) -> Vec<&Process>, random: &mut Rng) {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Instant;
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -26,6 +27,7 @@ pub struct Stage {
     pub threads: usize,
     /// The agents that were killed, or whose keepers were.
     pub victims: Mutex<BTreeSet<u32>>,
+    pub daemon_kills: Mutex<Vec<Instant>>,
     original: PathBuf,
     over: AtomicBool,
     problems: AtomicUsize,
@@ -35,9 +37,9 @@ pub struct Stage {
 impl Stage {
     pub fn new(plan: &Plan) -> Self {
         let room = Room::empty();
-        let (victims, over, problems, tally) = Default::default();
+        let (victims, daemon_kills, over, problems, tally) = Default::default();
         let (tmpfs, original) = (Tmpfs::mount(&room.path("home")), plan.binary.clone());
-        let stage = Self { tmpfs, room, threads: plan.threads, victims, original, over, problems, tally };
+        let stage = Self { tmpfs, room, threads: plan.threads, victims, daemon_kills, original, over, problems, tally };
         stage.install_binary();
         stage.room.sh("mkdir plain ../journals; git init -q repository; echo text > repository/file");
         stage.room.configure("[limits]\nidle_timeout = \"2s\"");
@@ -73,15 +75,25 @@ impl Stage {
         self.segue(&["show", thread, "--json"]).exits(0).out
     }
 
-    /// Tells whether a command ended in an error of Segue's own, and complains unless that is a full disk.
+    /// Tells whether a command ended in an error of Segue's own, and complains unless a fault explains that.
     pub fn has_failed(&self, what: &str, ran: &Ran) -> bool {
         let failed = ran.err.contains("error:") || ran.code < 0;
-        if failed && met_full_disk(ran) {
-            self.count("commands that met a full disk");
-        } else if failed {
-            self.complain(format!("`{what}` exited with {}: {}", ran.code, ran.err));
+        match self.excuse(ran) {
+            Some(excuse) => self.count(excuse),
+            None if failed => self.complain(format!("`{what}` exited with {}: {}", ran.code, ran.err)),
+            None => {}
         }
         failed
+    }
+
+    pub fn excuse(&self, ran: &Ran) -> Option<&'static str> {
+        let says = |words: &str| ran.code == 1 && ran.err.contains("error:") && ran.err.contains(words);
+        if ["disk is full", "disk may be full", "No space left"].into_iter().any(says) {
+            return Some("commands that met a full disk");
+        }
+        // On a starved machine, no daemon may live long enough to answer within a client's 30 s.
+        let recent = self.daemon_kills.lock().unwrap().iter().filter(|kill| kill.elapsed().as_secs() < 45).count();
+        (says("keeps going away") && recent >= 4).then_some("commands whose every daemon was killed")
     }
 
     /// Does work whose end, even by a panic, is the end for all.
@@ -122,10 +134,6 @@ impl Stage {
             self.complain(log[at..].lines().take(3).collect::<Vec<_>>().join("\n"));
         }
     }
-}
-
-pub fn met_full_disk(ran: &Ran) -> bool {
-    ran.code == 1 && ["disk is full", "disk may be full", "No space left"].iter().any(|why| ran.err.contains(why))
 }
 
 impl Drop for Stage {

@@ -9,7 +9,7 @@ use super::audit::{Notes, Scope, Sighting};
 use super::client::Client;
 use super::errand::{Errand, Kind, Kind::*};
 use super::havoc::pause;
-use super::stage::{AGENTS, Stage, met_full_disk};
+use super::stage::{AGENTS, Stage};
 use crate::room::{Ran, wait_for};
 
 /// The failures are rarer than the rest together.
@@ -25,6 +25,7 @@ const ANYWHERE: &[Kind] = &[
     Command,
     Flood,
     Crash,
+    Handoff,
     Error,
     Refusal,
     Truncation,
@@ -40,6 +41,7 @@ pub struct User<'a> {
     stage: &'a Stage,
     pub thread: String,
     agent: &'static str,
+    other_agent: &'static str,
     dir: &'static str,
     random: Rng,
     pub notes: Notes,
@@ -50,8 +52,18 @@ pub struct User<'a> {
 impl<'a> User<'a> {
     pub fn new(stage: &'a Stage, number: usize, random: Rng) -> Self {
         // Turns in a repository wait for their snapshots.
-        let (agent, dir) = (AGENTS[number % 2], if number.is_multiple_of(5) { "repository" } else { "plain" });
-        Self { stage, thread: format!("t{number}"), agent, dir, random, notes: Notes::default(), cursor: 0 }
+        let dir = if number.is_multiple_of(5) { "repository" } else { "plain" };
+        let (agent, other_agent) = (AGENTS[number % 2], AGENTS[1 - number % 2]);
+        Self {
+            stage,
+            thread: format!("t{number}"),
+            agent,
+            other_agent,
+            dir,
+            random,
+            notes: Notes::default(),
+            cursor: 0,
+        }
     }
 
     /// Makes the thread, in peace.
@@ -106,7 +118,8 @@ impl<'a> User<'a> {
     fn start_and_cancel(&mut self) {
         self.detach(Endless);
         pause(&mut self.random, 1000);
-        self.insist(&["cancel", &self.thread]);
+        let verb = if self.random.u8(..4) == 0 { "close" } else { "cancel" };
+        self.insist(&[verb, &self.thread]);
         self.wait();
     }
 
@@ -120,7 +133,8 @@ impl<'a> User<'a> {
         let kind = if kind == Command && self.agent != AGENTS[0] { Talk } else { kind };
         let errand = Errand::new(tag.clone(), kind, &mut self.random);
         let run = ["run", "--format", "json", "-t", &self.thread, "-a", self.agent, "--cwd", self.dir];
-        let client = self.stage.start(&[&run, flags, errand.flags(), &[&errand.prompt()]].concat());
+        let fallback = ["--fallback", if kind == Handoff { self.other_agent } else { "" }];
+        let client = self.stage.start(&[&run[..], &fallback, flags, errand.flags(), &[&errand.prompt()]].concat());
         self.notes.errands.insert(tag.clone(), errand);
         (tag, client)
     }
@@ -158,14 +172,14 @@ impl<'a> User<'a> {
         self.notes.sightings.push(Sighting::of(Scope::Ending, &ran, false));
     }
 
-    /// Repeats a command for as long as the disk is full.
+    /// Repeats a command for as long as a fault explains its failure.
     fn insist(&self, args: &[&str]) -> Ran {
         wait_for(&args.join(" "), || {
             let ran = self.stage.segue(args);
             if !self.stage.has_failed(args[0], &ran) {
                 return Some(ran);
             }
-            assert!(met_full_disk(&ran), "{args:?}: {}", ran.err);
+            assert!(self.stage.excuse(&ran).is_some(), "{args:?}: {}", ran.err);
             std::thread::sleep(Duration::from_millis(500));
             None
         })

@@ -33,7 +33,10 @@ fn problems(doctor: impl FnOnce(&mut Case)) -> String {
     let chunk = |number| json!({"type": "agent_message_chunk", "content": {"text": format!("t/{number} ")}});
     let prompt = json!({"type": "prompt", "content": [{"text": errand.prompt()}]});
     let log = vec![prompt, chunk(0), chunk(1), chunk(2), json!({"type": "turn_ended", "outcome": "done"})];
-    let world = World { recipients: [("t".into(), vec![AGENT])].into(), ..World::default() };
+    let world = World {
+        deliveries: [("t".into(), vec![Delivery { agent: AGENT, under_brief: false }])].into(),
+        ..World::default()
+    };
     let mut case = Case { log, shown: None, code: 0, errand, world };
     doctor(&mut case);
     let ran = Ran { code: case.code, out: print(case.shown.as_ref().unwrap_or(&case.log)), err: String::new() };
@@ -50,14 +53,25 @@ fn notices(problem: &str, doctor: impl FnOnce(&mut Case)) {
     crate::room::assert_has(&problems(doctor), problem);
 }
 
+fn deliver_again(case: &mut Case, under_brief: bool) {
+    case.world.deliveries.get_mut("t").unwrap().push(Delivery { agent: AGENT + 1, under_brief });
+}
+
+fn hand_off(case: &mut Case, under_brief: bool) {
+    (case.errand, case.log[4]["outcome"], case.code) = (errand(Kind::Handoff), "crashed".into(), 1);
+    case.log = [&case.log[..4], &[json!({"type": "continued"})], &case.log[1..]].concat();
+    deliver_again(case, under_brief);
+}
+
 fn crash(case: &mut Case) {
     case.log.remove(3);
     (case.log[3]["outcome"], case.code) = ("crashed".into(), 1);
 }
 
 #[test]
-fn a_sound_turn_passes_and_so_does_the_crash_of_a_killed_agent() {
+fn a_sound_turn_passes_and_so_do_a_handoff_and_the_crash_of_a_killed_agent() {
     assert_eq!(problems(|_| {}), "");
+    assert_eq!(problems(|case| hand_off(case, true)), "");
     let killed = |case: &mut Case| {
         crash(case);
         case.world.victims.insert(AGENT);
@@ -69,7 +83,8 @@ fn a_sound_turn_passes_and_so_does_the_crash_of_a_killed_agent() {
 fn lost_and_doubled_work_is_noticed() {
     notices("a gap or a repeat", |case| drop(case.log.remove(2)));
     notices("a gap or a repeat", |case| case.log.insert(2, case.log[1].clone()));
-    notices("reached an agent twice", |case| case.world.recipients.get_mut("t").unwrap().push(AGENT + 1));
+    notices("reached an agent twice", |case| deliver_again(case, true));
+    notices("twice as new", |case| hand_off(case, false));
     notices("ran twice", |case| case.world.runs = [("t".into(), 2)].into());
     notices("was accepted", |case| case.log.clear());
     notices("became a turn before", |case| {
