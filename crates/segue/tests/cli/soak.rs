@@ -61,7 +61,7 @@ fn nothing_is_lost_doubled_or_wrongly_called_done() {
     println!("at rest before: {before}\nat rest after:  {after}");
     judge(&stage, &users);
     stage.stop();
-    assert_eq!(stage.problems(), 0, "problems were found with {plan}");
+    assert_eq!(stage.problems(), 0, "problems were found");
 }
 
 fn judge(stage: &Stage, users: &[User]) {

@@ -184,8 +184,12 @@ fn check_turn(lines: &[&Line], errand: &Errand, world: &World) -> Result<(), Str
 
 fn check_sighting(sighting: &Sighting, due: &[&Line]) -> Result<(), String> {
     for (at, shown) in sighting.lines.iter().enumerate() {
-        let logged = due.get(at).map(|line| line.mark);
-        require(logged == Some(*shown), &format!("was shown {shown:?} where the log has {logged:?}"))?;
+        match due.get(at).map(|line| line.mark) {
+            Some(logged) if logged == *shown => {}
+            Some((seq, _)) if seq == shown.0 => return Err(format!("was shown event {seq}, which has changed since")),
+            Some((seq, _)) => return Err(format!("was shown event {} where the log has {seq}", shown.0)),
+            None => return Err(format!("was shown event {}, which is lost", shown.0)),
+        }
     }
     let Some(code) = sighting.code else { return Ok(()) };
     if matches!(sighting.scope, Scope::After(_)) {

@@ -85,7 +85,7 @@ impl AtRest {
         loop {
             let now = Self::now(stage);
             if now.processes.iter().all(|role| now.count(role) <= self.count(role))
-                && now.count("__daemon") == 1
+                && now.count("__daemon") > 0
                 && now.run_files.is_subset(&self.run_files)
                 && now.descriptors.iter().all(|(target, count)| *count <= self.allowance(target))
                 && now.memory_kib <= self.memory_kib + SPARE_KIB

@@ -27,6 +27,15 @@ fn setting<T: FromStr>(name: &str) -> Option<T> {
     std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} cannot be {text:?}")))
 }
 
+/// However a soak fails, its last word is how to repeat it.
+impl Drop for Plan {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("The soak failed with {self}");
+        }
+    }
+}
+
 impl std::fmt::Display for Plan {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let Self { seed, threads, length, binary } = self;

@@ -115,10 +115,11 @@ fn a_wrong_ending_is_noticed() {
 
 #[test]
 fn a_viewer_that_saw_something_else_is_noticed() {
-    notices("was shown", |case| {
+    notices("has changed since", |case| {
         case.shown = Some(case.log.clone());
         case.log[2]["changed"] = true.into();
     });
     notices("was shown", |case| case.shown = Some([&case.log[..2], &case.log[3..]].concat()));
+    notices("which is lost", |case| case.shown = Some([&case.log[..], &case.log[1..2]].concat()));
     notices("left before", |case| case.shown = Some(case.log[..4].to_vec()));
 }
