@@ -70,7 +70,7 @@ impl Links {
                 machine.envs.extend(serde_json::from_slice::<Environments>(&stash).unwrap_or_default());
                 attached.push((keeper, orders, reports, started, end));
             } else if machine.is_agent(&keeper) && machine.state.turn.as_ref().is_none_or(|turn| !turn.sent) {
-                machine.retire_agent(0);
+                machine.start_over();
             } else if machine.is_agent(&keeper) || address.has_started() {
                 machine.lose(&keeper);
             }
@@ -79,7 +79,7 @@ impl Links {
             let agent = machine.state.agent.as_ref().filter(|_| machine.is_agent(&keeper));
             let mut received = agent.map_or(0, |agent| agent.process.offset);
             if agent.is_some_and(|agent| !started && !machine.envs.contains_key(&agent.process.env)) {
-                machine.retire_agent(0);
+                machine.start_over();
             }
             while received < end && machine.state.leaving.iter().all(|leaving| leaving.keeper != keeper) {
                 let Some(report) = reports.next().await else { break };

@@ -62,6 +62,9 @@ pub struct Turn {
     /// From here on the prompt may have acted, and is never sent again.
     pub sent: bool,
     pub attempt: Attempt,
+    /// A launch of this leg was struck from the attempt, but its notes are in the log.
+    #[serde(default)]
+    pub started_over: bool,
     pub stop: Option<Stop>,
     /// The first thing that was rejected because nobody could be asked.
     pub rejected: Option<String>,
@@ -135,6 +138,7 @@ impl Turn {
             placed: None,
             sent: false,
             attempt: Attempt::default(),
+            started_over: false,
             stop: None,
             rejected: None,
             silence_told: 0,
@@ -176,7 +180,7 @@ impl Turn {
     pub fn next_leg(&mut self, follows_up: bool) {
         (self.placed, self.sent, self.stop, self.attempt) = (None, false, None, Attempt::default());
         (self.continuing, self.follows_up, self.silence_told) = (true, follows_up, 0);
-        self.proven = false;
+        (self.proven, self.started_over) = (false, false);
     }
 }
 

@@ -32,6 +32,15 @@ impl Machine {
         }
     }
 
+    /// Lets go of a process that was lost with a daemon, and so says nothing of whether the agent can start.
+    pub fn start_over(&mut self) {
+        if let Some(turn) = self.state.turn.as_mut().filter(|turn| turn.attempt.launches > 0) {
+            turn.attempt.launches -= 1;
+            turn.started_over = true;
+        }
+        self.retire_agent(0);
+    }
+
     pub(super) fn lose_agent(&mut self) {
         let ending = Ending::because(
             Outcome::Interrupted,

@@ -151,10 +151,11 @@ impl Machine {
             }
         }
         (self.has_wished, self.rulebook) = (false, None);
-        if self.state.turn.is_some() && order.attempt.launches == 0 {
+        let is_first = order.attempt.launches == 0 && self.state.turn.as_ref().is_none_or(|turn| !turn.started_over);
+        if self.state.turn.is_some() && is_first {
             caveats.into_iter().for_each(|caveat| self.drafts.note(Topic::Policy, caveat));
         }
-        if !ready && order.attempt.launches == 0 {
+        if !ready && is_first {
             agent.billing_note(caller).into_iter().for_each(|note| self.drafts.note(Topic::Billing, note));
             left_out.into_iter().for_each(|note| self.drafts.note(Topic::Fallback, note));
         }

@@ -168,6 +168,24 @@ fn a_state_that_this_version_cannot_read_ends_its_turn_instead_of_hanging() {
     wait_until("the stray agent to be ended", || room.pids("scripted-agent").is_empty());
 }
 
+#[test]
+fn starts_that_are_lost_with_their_daemons_do_not_count_against_the_agent() {
+    let room = Room::empty();
+    room.add_agent("mock", json!({"protocols": [2], "on": {"initialize": [wait_at(room.path("go"))]}}));
+    let running = room.start(&[], json!([say("at last")]));
+    for start in 1..=9 {
+        wait_until("the next start", || room.offers().len() == start);
+        let (daemon, agent) = (room.daemon_pid().unwrap(), room.pids("scripted-agent")[0]);
+        // A keeper leads its agent's session.
+        let keeper = rustix::process::getsid(rustix::process::Pid::from_raw(agent as i32)).unwrap();
+        kill(daemon, Signal::STOP);
+        kill(keeper.as_raw_pid() as u32, Signal::KILL);
+        kill(daemon, Signal::KILL);
+    }
+    room.open_gate("go");
+    assert_eq!(running.finish().ends("done", 0).said(), "at last");
+}
+
 /// A thread whose commit has failed takes its next command and its overdue timers in one step.
 #[cfg(target_os = "linux")]
 #[test]
