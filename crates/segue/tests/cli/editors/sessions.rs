@@ -93,6 +93,6 @@ fn the_editors_servers_and_meta_reach_the_agent_and_no_secret_is_stored() {
         assert_eq!((&given[0]["env"], &given[1]["headers"], &end["_meta"]["agents"]), (&pairs, &pairs, &json!(3)));
         assert_eq!(room.calls("session/new").pop().unwrap()["_meta"]["session"], 1);
         assert_eq!(room.calls("session/prompt")[0]["_meta"]["turn"], 2);
-        assert_eq!(room.sh("grep -rlD skip hush ../home || true"), "");
+        assert!(!room.has_stored("hush"));
     });
 }
