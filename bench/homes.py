@@ -74,6 +74,7 @@ class Home:
             self.segue("agents", "add", "talker", "--", sys.executable, "-B", talker.__file__)
             self.segue("config", "set", "defaults.agent", "talker")
             self.segue("config", "set", "defaults.allow", "all")
+            self.segue("config", "set", "agents.talker.reuse", "true")
 
     def project(self, number):
         return self.dir / f"project{number}"
@@ -116,6 +117,7 @@ class Home:
 
     def fill(self, threads, events, files):
         """One thread has a tenth of the events, and the sizes of the rest are spread widely. One in twenty is in the inbox."""
+        self.segue("config", "set", "limits.idle_agents", str(2 * PROJECTS))
         self.segue("run", "-t", "usual", "@calls 100")
         chance, calls = random.Random(11), events // EVENTS_PER_CALL
         self.converse("longest", 0, ["@calls 250"] * max(1, calls // 2500))
@@ -126,6 +128,7 @@ class Home:
 
         with ThreadPoolExecutor(2) as pool:
             list(pool.map(lambda planned: self.converse(*planned), map(plan, range(threads))))
+        self.segue("config", "unset", "limits.idle_agents")
         for number in range(files):
             file = self.repository / f"src/part{number // 1000}/unit{number // 20}/file{number}.py"
             file.parent.mkdir(parents=True, exist_ok=True)

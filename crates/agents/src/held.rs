@@ -39,6 +39,8 @@ pub(crate) struct Held {
     pub args: Vec<String>,
     /// The sandbox's bounds, which a live process must have too.
     bounds: Value,
+    #[serde(skip)]
+    has_too_many_rules: bool,
 }
 
 impl Preset {
@@ -139,7 +141,9 @@ impl Agent {
         for server in servers.filter(|_| !policy.allows_all()).cloned().chain(named) {
             fill(&handover.tool, &[("{server}", &server)]);
         }
+        let has_too_many_rules = filled.len() > MAX_HANDED;
         filled.truncate(MAX_HANDED);
+        self.held.has_too_many_rules = has_too_many_rules && self.can_be_handed();
         let merged = |start: Value| {
             filled.iter().filter_map(|part| serde_json::from_str(part).ok()).fold(start, |mut all, part| {
                 append(&mut all, part);
@@ -184,10 +188,14 @@ impl Agent {
         };
         let open: Vec<_> = policy.restrictions().filter(is_open).take(6).map(Rule::to_string).collect();
         let more = if open.len() > 5 { "; and more" } else { "" };
-        (!open.is_empty()).then(|| {
+        let surplus = self.held.has_too_many_rules.then(|| {
+            format!("{name} can be handed only {MAX_HANDED} patterns of your rules. The rest hold as far as it asks.")
+        });
+        let unenforced = (!open.is_empty()).then(|| {
             let open = open[..open.len().min(5)].join("; ");
             format!("{name} may act without asking, so these rules are not enforced: {open}{more}. If it reports a denied action, the turn stops.")
-        })
+        });
+        unenforced.into_iter().chain(surplus).reduce(|first, more| format!("{first} {more}"))
     }
 }
 

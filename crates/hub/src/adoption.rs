@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::history::{History, Seed};
 use crate::settings::directory;
-use crate::trial::Trial;
+use crate::trial::{MAX_LISTED, Trial};
 use crate::{Hub, blocking};
 
 impl Hub {
@@ -39,7 +39,9 @@ impl Hub {
         let mut own = OwnSessions::default();
         for listing in listings {
             match listing.await.map_err(Error::internal)? {
-                (Ok(sessions), _) => {
+                (Ok(sessions), name) => {
+                    let cut = format!("Only the first {MAX_LISTED} sessions of {name} are listed.");
+                    own.problems.extend((sessions.len() >= MAX_LISTED).then_some(cut));
                     own.sessions.extend(sessions.into_iter().filter(|session| !here || is_here(&session.cwd)))
                 }
                 (Err(why), name) => own.problems.push(format!("The sessions of {name} are missing: {why}")),

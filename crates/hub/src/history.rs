@@ -172,6 +172,18 @@ impl History {
         self.spool.write_all(b"\n").map_err(spooling)
     }
 
+    fn finish(mut self) -> Result<impl Iterator<Item = Result<Spooled>>> {
+        self.close()?;
+        let mut spool = self.spool.into_inner().map_err(spooling)?;
+        spool.rewind().map_err(spooling)?;
+        Ok(BufReader::new(spool).lines().map(|line| {
+            let mut lead = line.map_err(spooling)?;
+            let json = lead.split_off(lead.find('{').unwrap_or_default());
+            let (time, actor, turn, is_own) = serde_json::from_str(&lead)?;
+            Ok((time, actor, turn, is_own, json))
+        }))
+    }
+
     /// Ends the turns that were open, so that none of them ever runs here.
     fn close(&mut self) -> Result<()> {
         let running = self
@@ -186,10 +198,8 @@ impl History {
 
 impl Hub {
     /// Stores a new thread whole or not at all, and returns its id. A repeat of `command` returns the same.
-    pub(crate) fn plant(&self, command: &str, mut history: History, seed: Seed) -> Result<String> {
-        history.close()?;
-        let mut spool = history.spool.into_inner().map_err(spooling)?;
-        spool.rewind().map_err(spooling)?;
+    pub(crate) fn plant(&self, command: &str, history: History, seed: Seed) -> Result<String> {
+        let spooled = history.finish()?;
         let Seed { id, name, title, origin, settings, more } = seed;
         let project = segue_repo::locate(&settings.cwd).project;
         let check = || {
@@ -206,10 +216,8 @@ impl Hub {
             events.into_iter().for_each(|event| drafts.push(Actor::User, event));
             drafts.take().into_iter().map(|draft| Ok((now(), draft)))
         };
-        let inherited = BufReader::new(spool).lines().map(|line| {
-            let mut lead = line.map_err(spooling)?;
-            let json = lead.split_off(lead.find('{').unwrap_or_default());
-            let (time, actor, turn, is_own): (_, _, _, bool) = serde_json::from_str(&lead)?;
+        let inherited = spooled.map(|spooled| {
+            let (time, actor, turn, is_own, json) = spooled?;
             Ok((time, Draft { actor, turn, event: is_own.then(|| serde_json::from_str(&json)).transpose()?, json }))
         });
         let title = title.map(|title| segue_model::title_of(&title)).filter(|title| !title.is_empty());

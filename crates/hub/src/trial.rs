@@ -25,7 +25,7 @@ const SIGN_IN: Millis = 600_000;
 /// A session takes a second or two once the agent has started. A signed-out agent may never answer.
 const SESSION: Millis = 20_000;
 
-const MAX_LISTED: usize = 2000;
+pub const MAX_LISTED: usize = 2000;
 const MAX_OUTPUT_BYTES: u64 = 512 << 20;
 
 /// The step at which it failed, and how.

@@ -32,10 +32,7 @@ fn import(bundle: &[u8]) -> Result<Vec<Spooled>> {
     file.write_all(bundle).unwrap();
     let mut history = History::spooled_to(tempfile::tempfile().unwrap());
     bundles::read(file.path(), |line| history.add_line(line))?;
-    history.close().expect("what was accepted can be closed");
-    let mut spool = history.spool.into_inner().unwrap();
-    spool.rewind().unwrap();
-    Ok(serde_json::Deserializer::from_reader(BufReader::new(spool)).into_iter().map(|event| event.unwrap()).collect())
+    Ok(history.finish().expect("what was accepted can be closed").map(Result::unwrap).collect())
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! The object ids of the last snapshot, by a fingerprint of a file's status or of a directory's listing.
 
-use std::collections::HashMap;
 use std::fs;
 use std::io::Result;
 use std::path::Path;
 
+use rustc_hash::FxHashMap;
 use twox_hash::XxHash3_128;
 
 pub type Key = u128;
@@ -16,7 +16,7 @@ pub fn key(bytes: &[u8]) -> Key {
 /// The saved form is records of key, length and id, then a checksum.
 #[derive(Default)]
 pub struct Cache<'a> {
-    old: HashMap<Key, &'a str>,
+    old: FxHashMap<Key, &'a str>,
     new: Vec<u8>,
     grew: bool,
 }
@@ -25,7 +25,7 @@ impl<'a> Cache<'a> {
     /// Nothing, if the bytes are damaged. So saving needs neither a rename nor a sync.
     pub fn parse(saved: &'a [u8]) -> Option<Self> {
         let (mut rest, _) = saved.split_last_chunk().filter(|(records, sum)| key(records).to_le_bytes() == **sum)?;
-        let mut old = HashMap::with_capacity(saved.len() / 57);
+        let mut old = FxHashMap::with_capacity_and_hasher(saved.len() / 57, Default::default());
         while let Some((key, [length, tail @ ..])) = rest.split_first_chunk() {
             let (id, tail) = tail.split_at_checked(usize::from(*length))?;
             old.insert(Key::from_le_bytes(*key), str::from_utf8(id).ok()?);

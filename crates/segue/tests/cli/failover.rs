@@ -55,7 +55,7 @@ fn a_limit_with_no_reset_time_is_remembered_by_other_threads_and_daemons() {
     room.ok(&["daemon", "stop"]);
     let ran = run(&room, "second").ends("done", 0);
     assert_eq!(ran.of("turn_started")[0]["settings"]["agent"], "spare");
-    assert_has(ran.of("switched")[0]["reason"].as_str().unwrap(), "limit until");
+    assert_has(ran.of("switched")[0]["reason"].as_str().unwrap(), "limit for another ");
     assert_eq!(prompts(&room), ["first", "first", "second"]);
     let again = room.run(&["-a", "mock"], json!("alone")).ends("limit", 7);
     assert_eq!(again.of("limited")[0]["strikes"], 2);

@@ -40,7 +40,7 @@ fn prune_asks_first_spares_what_is_in_use_and_frees_worktrees() {
     let unseen = room.detach(&[], json!("hi"));
     wait_until("the inbox", || room.json(&["inbox"])[0]["thread"] == unseen);
     assert_eq!(room.json(&["prune", "--yes"])["threads"], json!([]));
-    room.segue(&["prune", "--older-than", "30"]).fails(2, "give a unit, as in 30m or 30d");
+    assert_has(&room.segue(&["prune", "--older-than", "30"]).exits(2).err, "give a unit, as in 30m or 30d");
     room.segue(&["prune", "--older-than", "0s"]).fails(2, "this would delete 1 thread unused for 0s");
 
     let mut running = room.start(&["--cwd", "../bin"], json!([say("begun"), wait_at(room.path("gate")), say("ended")]));

@@ -238,6 +238,11 @@ fn an_agent_that_skips_asking_is_handed_the_rules_or_said_not_to_honour_them() {
         &room.run(&["-a", "codex"], json!("hi")).ends("done", 0).notes("policy")[0],
         "not enforced: deny run `cat …`",
     );
+    room.configure(&format!(
+        "[[rules]]\neffect = 'deny'\ncommand = {}",
+        json!(Vec::from_iter((0..301).map(|n| format!("c{n}"))))
+    ));
+    assert_has(&room.run(&["-a", "claude"], json!("hi")).notes("policy")[0], "only 300 patterns");
 }
 
 #[test]
