@@ -20,6 +20,7 @@ mod failover;
 mod flows;
 mod focus;
 mod forks;
+mod formats;
 mod framing;
 mod gateway;
 mod hosts;
