@@ -166,8 +166,8 @@ impl Client {
     }
 
     /// The same, for a caller that only hands them on.
-    pub async fn threads_as_json(&mut self, query: &ThreadQuery) -> Result<Vec<Box<serde_json::value::RawValue>>> {
-        self.json(&Call::get("/api/threads", query)?).await
+    pub async fn threads_as_json(&mut self, query: &ThreadQuery) -> Result<Bytes> {
+        self.fetch(&Call::get("/api/threads", query)?).await
     }
 
     pub async fn thread(&mut self, wanted: &ThreadRef) -> Result<ThreadInfo> {
@@ -229,9 +229,13 @@ impl Client {
     }
 
     async fn json<T: DeserializeOwned>(&mut self, call: &Call) -> Result<T> {
+        Ok(serde_json::from_slice(&self.fetch(call).await?)?)
+    }
+
+    async fn fetch(&mut self, call: &Call) -> Result<Bytes> {
         let began = Instant::now();
         loop {
-            match read_json(self.persist(call, began).await?).await {
+            match read(self.persist(call, began).await?).await {
                 Err(error) if error.kind == ErrorKind::Unavailable => {}
                 result => return result,
             }
@@ -336,7 +340,11 @@ async fn handshake(socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static)
 }
 
 async fn read_json<T: DeserializeOwned>(response: Response<Incoming>) -> Result<T> {
-    Ok(serde_json::from_slice(&response.into_body().collect().await.map_err(lost)?.to_bytes())?)
+    Ok(serde_json::from_slice(&read(response).await?)?)
+}
+
+async fn read(response: Response<Incoming>) -> Result<Bytes> {
+    Ok(response.into_body().collect().await.map_err(lost)?.to_bytes())
 }
 
 fn lost(cause: impl std::fmt::Display) -> Error {

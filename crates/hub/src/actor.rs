@@ -74,7 +74,9 @@ pub enum Task {
         even_busy: bool,
     },
     Close,
-    Remove,
+    Remove {
+        even_busy: bool,
+    },
     Wire,
 }
 
@@ -306,10 +308,15 @@ impl Actor {
                 self.machine.dismiss_if_idle(even_busy);
                 self.closing.push(reply);
             }
-            Message::Command { id, task: task @ (Task::Close | Task::Remove), reply } => {
+            Message::Command { task: Task::Remove { even_busy: false }, reply, .. }
+                if self.machine.state.has_work() =>
+            {
+                drop(reply.send(Err(Error::usage(format!("thread {} is in use again", self.machine.thread.id)))));
+            }
+            Message::Command { id, task: task @ (Task::Close | Task::Remove { .. }), reply } => {
                 self.machine.close();
                 match task {
-                    Task::Remove => self.removal = Some(id),
+                    Task::Remove { .. } => self.removal = Some(id),
                     _ => self.result = Some((id, NOTHING.into())),
                 }
                 self.closing.push(reply);
@@ -371,7 +378,7 @@ impl Actor {
             Task::Environment => return Ok(serde_json::to_string(self.machine.environment()?)?),
             Task::Caller => return Ok(serde_json::to_string(&self.machine.caller()?)?),
             Task::Wire => return Ok(serde_json::to_string(&self.machine.traffic())?),
-            Task::Wake(_) | Task::Release { .. } | Task::Close | Task::Remove => return Ok(NOTHING.into()),
+            Task::Wake(_) | Task::Release { .. } | Task::Close | Task::Remove { .. } => return Ok(NOTHING.into()),
         };
         self.result = Some((id, result.clone()));
         Ok(result)

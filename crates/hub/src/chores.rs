@@ -33,6 +33,7 @@ impl Hub {
             let (hub, due) = (self.clone(), lock(&self.chores.0).replace(BTreeMap::new()).unwrap_or_default());
             let _ = blocking(move || {
                 due.iter().filter(|_| !hub.is_halting()).for_each(|(thread, turn)| drop(hub.keep_story(thread, *turn)));
+                crate::machine::forget_old_traffic(&hub.home);
                 hub.store.index(false, &|| hub.is_halting())
             })
             .await;

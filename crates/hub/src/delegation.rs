@@ -158,7 +158,16 @@ impl Hub {
     }
 
     pub(crate) fn end_children(self: &Arc<Self>, thread: &str) {
-        self.cancel_delegated(|parent| Ok(parent.thread == thread || parent.origin.0 == thread));
+        self.cancel_delegated(|parent| Ok(stems_from(parent, thread)));
+    }
+
+    pub(crate) fn has_running_children(&self, thread: &str) -> Result<bool> {
+        Ok(self
+            .store
+            .running()?
+            .iter()
+            .flat_map(|child| &child.settings.parent)
+            .any(|parent| stems_from(parent, thread)))
     }
 
     fn cancel_delegated(self: &Arc<Self>, is_meant: impl Fn(&Parent) -> Result<bool>) {
@@ -169,4 +178,8 @@ impl Hub {
             }
         }
     }
+}
+
+fn stems_from(parent: &Parent, thread: &str) -> bool {
+    parent.thread == thread || parent.origin.0 == thread
 }

@@ -37,7 +37,7 @@ use segue_model::{Drafts, Ending, Environment, Error, Event, Millis, Outcome, Re
 use serde_json::Value;
 use serde_json::value::RawValue;
 pub use snapshots::Occasion;
-pub use traffic::file as traffic_file;
+pub use traffic::{file as traffic_file, forget_old as forget_old_traffic};
 
 use crate::state::{EnvKey, State};
 use crate::{Hub, now};

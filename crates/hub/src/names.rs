@@ -20,7 +20,7 @@ impl Hub {
     pub fn new_thread_id(&self) -> Result<String> {
         loop {
             let id = random_id(THREAD_ID_LENGTH);
-            if self.store.thread(&id)?.is_none() {
+            if self.store.is_unused(&id)? {
                 return Ok(id);
             }
         }

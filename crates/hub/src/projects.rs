@@ -49,12 +49,9 @@ impl Hub {
         for row in self.projects()?.into_iter().filter(|row| only.as_ref().is_none_or(|only| *only == row.project)) {
             let looked = self.store.caught_up(&row.project)?.filter(|_| span.is_none());
             let since = looked.unwrap_or(time.saturating_sub(span.unwrap_or(FIRST_LOOK)));
-            let threads = self.store.threads(&ThreadFilter {
-                project: Some(&row.project),
-                closed: true,
-                limit: None,
-                active_since: Some(since),
-            })?;
+            let active =
+                ThreadFilter { project: Some(&row.project), closed: true, limit: None, active_since: Some(since) };
+            let threads = if row.updated > since || row.running > 0 { self.store.threads(&active)? } else { vec![] };
             let threads = threads.into_iter().filter_map(|thread| self.thread_news(thread, since, time).transpose());
             let memories = self.with_memory(&self.memory_place(row.project.clone()), |view| {
                 let is_new = |memory: &&segue_model::Memory| {

@@ -28,13 +28,8 @@ impl Hub {
         let project = project_of(query.within.as_deref())?;
         let filter =
             ThreadFilter { project: project.as_deref(), closed: query.closed, limit: query.limit, active_since: None };
-        let mut rows = vec![];
-        for (json, is_busy) in self.store.threads_as_json(&filter)? {
-            let patched =
-                || Ok::<_, Error>(serde_json::to_string(&self.with_asks_of_tasks(serde_json::from_str(&json)?)?)?);
-            rows.push(if is_busy { patched()? } else { json });
-        }
-        Ok(format!("[{}]", rows.join(",")))
+        let jobs = self.store.running_jobs()?.into_iter().map(|job| self.with_asks_of_tasks(self.existing(&job)?));
+        self.store.threads_as_json(&filter, &jobs.collect::<Result<Vec<_>>>()?)
     }
 
     /// A job is waiting while any of its tasks is.

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use segue_model::{Environment, Error, Event, HOME_STREAM, Prune, Pruned, Record, Result, Status, ThreadInfo};
+use segue_model::{
+    Environment, Error, ErrorKind, Event, HOME_STREAM, Millis, Prune, Pruned, Record, Result, Status, ThreadInfo,
+};
 use segue_repo::TreeId;
 
 use crate::actor::Task;
@@ -31,7 +33,7 @@ impl Hub {
     /// Returns what the user should know.
     pub(crate) async fn remove(self: &Arc<Self>, id: String, thread: &str, env: Environment) -> Result<Option<String>> {
         let (hub, errand, mut dropped) = (self.clone(), self.errand(), Dropped::new());
-        let said = self.remove_one(id, thread, &env, &mut dropped).await?;
+        let said = self.remove_one(id, thread, None, &env, &mut dropped).await?;
         // Git may take long over a large history, and what it does not free now, its next collections do.
         tokio::task::spawn_blocking(move || (hub.reclaim(dropped, &env), errand));
         match tokio::time::timeout(LONGEST_WAIT, self.sweep()).await {
@@ -46,17 +48,20 @@ impl Hub {
     ) -> Result<Pruned> {
         let (_errand, project) = (self.errand(), project_of(within.as_deref())?);
         let (mut pruned, mut dropped) = (Pruned::default(), Dropped::new());
-        let until = move || now().saturating_sub(older_than_ms);
-        for id in self.store.dormant(project.as_deref(), until())? {
-            // It may have been prompted since it was listed.
-            let is_at_rest = |thread: &ThreadInfo| {
-                matches!(thread.status, Status::Idle | Status::Closed) && thread.updated <= until()
-            };
-            if self.store.thread(&id)?.is_some_and(|thread| is_at_rest(&thread)) && self.descendants_at_rest(&id)? {
-                let said = if dry_run { None } else { self.remove_one(random_id(20), &id, &env, &mut dropped).await? };
-                pruned.notes.extend(said.map(|said| format!("{id}: {said}")));
-                pruned.threads.push(id);
+        // What is saved of the worktrees that go now is for a later one.
+        let (until, gone_before) = (now().saturating_sub(older_than_ms), self.store.removed()?);
+        for id in self.store.dormant(project.as_deref(), until)? {
+            if !self.is_dormant(&id, until)? {
+                continue;
             }
+            if !dry_run {
+                match self.remove_one(random_id(20), &id, Some(until), &env, &mut dropped).await {
+                    Ok(said) => pruned.notes.extend(said.map(|said| format!("{id}: {said}"))),
+                    Err(error) if matches!(error.kind, ErrorKind::Usage | ErrorKind::NotFound) => continue,
+                    Err(error) => return Err(error),
+                }
+            }
+            pruned.threads.push(id);
         }
         if dry_run {
             return Ok(pruned);
@@ -64,7 +69,7 @@ impl Hub {
         self.sweep().await?;
         let hub = self.clone();
         blocking(move || {
-            pruned.copies = hub.forget_rescues(project.as_deref(), until() / 1000, &env, &mut dropped)?;
+            pruned.copies = hub.forget_leftovers(gone_before, project.as_deref(), until / 1000, &env, &mut dropped)?;
             pruned.notes.extend(hub.reclaim(dropped, &env));
             Ok(pruned)
         })
@@ -97,17 +102,17 @@ impl Hub {
         blocking(move || (hub.store.sweep(&|| hub.is_halting()), errand).0).await
     }
 
-    /// Removing a thread would end those that it has set to work.
-    fn descendants_at_rest(&self, id: &str) -> Result<bool> {
-        let is_child =
-            |thread: &ThreadInfo| thread.settings.parent.as_ref().is_some_and(|parent| parent.origin.0 == id);
-        Ok(!self.store.running()?.iter().any(is_child))
+    /// Removing a thread would also end those that it has set to work.
+    fn is_dormant(&self, id: &str, since: Millis) -> Result<bool> {
+        let is_at_rest = |it: ThreadInfo| matches!(it.status, Status::Idle | Status::Closed) && it.updated <= since;
+        Ok(self.store.thread(id)?.is_some_and(is_at_rest) && !self.has_running_children(id)?)
     }
 
     async fn remove_one(
         self: &Arc<Self>,
         command: String,
         id: &str,
+        if_dormant_since: Option<Millis>,
         env: &Environment,
         dropped: &mut Dropped,
     ) -> Result<Option<String>> {
@@ -122,7 +127,10 @@ impl Hub {
         let (of_tasks, belongings, mut all) =
             blocking(move || Ok((hub.remove_tasks(&thread.id, &tools, &mut all)?, hub.belongings(thread)?, all)))
                 .await?;
-        self.tell(id, command, Task::Remove).await?;
+        if !if_dormant_since.map_or(Ok(true), |since| self.is_dormant(id, since))? {
+            return Err(Error::usage(format!("thread {id} is in use again")));
+        }
+        self.tell(id, command, Task::Remove { even_busy: if_dormant_since.is_none() }).await?;
         let (hub, env) = (self.clone(), env.clone());
         let said;
         (said, *dropped) = blocking(move || {
@@ -181,27 +189,31 @@ impl Hub {
         Some(self.rescue_worktree(&thread, worktree, env).map_err(kept))
     }
 
-    /// Only those of this home's own threads, since another home may share the repository.
-    fn forget_rescues(
+    /// Drops old rescues, which it counts, and the refs of a removal that was cut short. Another home may share the
+    /// repository, so only those of threads that are `gone` from this one.
+    fn forget_leftovers(
         &self,
+        gone: Vec<(PathBuf, String)>,
         only: Option<&Path>,
         until: u64,
         env: &Environment,
         dropped: &mut Dropped,
     ) -> Result<usize> {
-        let (mut removed, mut count) = (BTreeMap::<_, BTreeSet<_>>::new(), 0);
-        for (project, thread) in self.store.removed()? {
+        let (mut removed, count) = (BTreeMap::<_, BTreeSet<_>>::new(), std::cell::Cell::new(0));
+        for (project, thread) in gone {
             removed.entry(project).or_default().insert(thread);
         }
         removed.retain(|project, _| only.is_none_or(|only| only == project) && segue_repo::is_checkout(project));
         for (project, threads) in removed {
-            let unwanted = |name: &str, time| time <= until && threads.contains(name);
-            let forgotten = self.snapshots(&project, &toolchain(env)?).and_then(|it| it.forget_rescues(unwanted));
-            let commits = forgotten.map_err(Error::internal)?;
-            count += commits.len();
-            dropped.entry(project).or_default().extend(commits);
+            let unwanted = |name: &str, rescued: Option<u64>| {
+                let is_unwanted = threads.contains(name) && rescued <= Some(until);
+                count.set(count.get() + usize::from(is_unwanted && rescued.is_some()));
+                is_unwanted
+            };
+            let forgotten = self.snapshots(&project, &toolchain(env)?).and_then(|it| it.forget_where(unwanted));
+            dropped.entry(project).or_default().extend(forgotten.map_err(Error::internal)?);
         }
-        Ok(count)
+        Ok(count.get())
     }
 
     /// Returns what went wrong.

@@ -3,12 +3,13 @@
 use std::io;
 use std::path::Path;
 
-use crate::SUBCOMMAND;
+use crate::tree::Record;
+use crate::{Address, SUBCOMMAND};
 
 const MAX_GENERATIONS: usize = 4096;
 
 /// The ids of the keepers in `dir` above this process, the nearest first. Any process can pose as one, but none can
-/// hide the true one above it. It fails if the process has gone, and then it may be anyone's.
+/// hide the true one above it, which is the last. It fails if the process has gone, and then it may be anyone's.
 pub fn keepers_above(pid: u32, dir: &Path) -> io::Result<Vec<String>> {
     // An ancestor that exits meanwhile leaves its children to another.
     climb(pid, dir).or_else(|_| climb(pid, dir)).or_else(|_| climb(pid, dir))
@@ -25,8 +26,14 @@ fn climb(mut pid: u32, dir: &Path) -> io::Result<Vec<String>> {
         if let [_, role, home, id, ..] = &command[..]
             && role == SUBCOMMAND
             && Path::new(home) == dir
+            && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
         {
             keepers.push(id.clone());
+            // One above it has only adopted it, from a daemon that it had revived.
+            if Record::read(&Address { dir: dir.into(), id: id.clone() }).is_some_and(|record| record.is_of_keeper(pid))
+            {
+                return Ok(keepers);
+            }
         }
         pid = parent;
     }

@@ -41,7 +41,11 @@ impl Record {
         }
     }
 
-    fn read(address: &Address) -> Option<Self> {
+    pub fn is_of_keeper(&self, pid: u32) -> bool {
+        self.session == pid
+    }
+
+    pub fn read(address: &Address) -> Option<Self> {
         let record = std::fs::read_to_string(address.record()).ok()?;
         let mut numbers = record.split(' ');
         let (pid, session, started) = (numbers.next()?, numbers.next()?, numbers.next()?);

@@ -59,12 +59,6 @@ impl Store {
         self.row(sql, [agent], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
-    /// Each thread that has had a turn here and is gone, with its project.
-    pub fn removed(&self) -> Result<Vec<(std::path::PathBuf, String)>> {
-        let sql = "SELECT DISTINCT json_array(project, thread) FROM spend WHERE thread NOT IN (SELECT id FROM threads)";
-        self.with(|inner| all(&inner.db, sql, []))
-    }
-
     pub fn known_limits(&self, now: Millis) -> Result<Vec<KnownLimit>> {
         let read =
             |row: &rusqlite::Row| Ok(KnownLimit { agent: row.get(0)?, until: seq(row, 1)?, stated: row.get(2)? });

@@ -58,24 +58,38 @@ impl Store {
 
     /// The most recently prompted come first. A job stands for its tasks.
     pub fn threads(&self, filter: &ThreadFilter) -> Result<Vec<ThreadInfo>> {
-        self.threads_as_json(filter)?.iter().map(|(json, _)| Ok(serde_json::from_str(json)?)).collect()
+        Ok(serde_json::from_str(&self.threads_as_json(filter, &[])?)?)
     }
 
-    /// The same as they are stored, each with whether it has work.
-    pub fn threads_as_json(&self, filter: &ThreadFilter) -> Result<Vec<(String, bool)>> {
+    /// The same as an array with one on each line, where those that are `amended` take the place of what is stored.
+    pub fn threads_as_json(&self, filter: &ThreadFilter, amended: &[ThreadInfo]) -> Result<String> {
         let sql =
-            "SELECT info, busy FROM threads WHERE job IS NULL AND (?1 IS NULL OR project = ?1) AND (?2 OR NOT closed)
+            "SELECT id, info FROM threads WHERE job IS NULL AND (?1 IS NULL OR project = ?1) AND (?2 OR NOT closed)
                    AND (?4 IS NULL OR busy OR updated > ?4) ORDER BY touched DESC LIMIT ?3";
         let (project, limit) = (filter.project.map(Path::to_string_lossy), filter.limit.map_or(-1, i64::from));
-        let arguments = params![project, filter.closed, limit, filter.active_since.map(|time| time as i64)];
-        self.rows(sql, arguments, |row| Ok((row.get(0)?, row.get(1)?)))
+        self.with(|inner| {
+            let (mut query, mut array) = (inner.db.prepare_cached(sql)?, String::from("["));
+            let mut rows =
+                query.query(params![project, filter.closed, limit, filter.active_since.map(|time| time as i64)])?;
+            while let Some(row) = rows.next()? {
+                let text = |column| row.get_ref(column).and_then(|value| Ok(value.as_str()?));
+                let id = text(0)?;
+                array += if array.len() > 1 { ",\n" } else { "" };
+                match amended.iter().find(|thread| thread.id == id) {
+                    Some(thread) => array += &serde_json::to_string(thread)?,
+                    None => array += text(1)?,
+                }
+            }
+            Ok(array + "]")
+        })
     }
 
     /// The ids of the threads and jobs that have not changed after `time`, and have nothing in the inbox.
     pub fn dormant(&self, project: Option<&Path>, time: Millis) -> Result<Vec<String>> {
         let sql =
             "SELECT id FROM threads WHERE job IS NULL AND (?1 IS NULL OR project = ?1) AND NOT busy AND updated <= ?2
-                   AND id NOT IN (SELECT thread FROM unseen) ORDER BY touched";
+                   AND id NOT IN (SELECT thread FROM unseen) AND id NOT IN (SELECT job FROM threads WHERE job IS NOT NULL
+                   AND (busy OR updated > ?2 OR id IN (SELECT thread FROM unseen))) ORDER BY touched";
         self.with(|inner| texts(&inner.db, sql, params![project.map(Path::to_string_lossy), time as i64]))
     }
 

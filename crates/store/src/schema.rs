@@ -20,6 +20,9 @@ pub const MIGRATIONS: &[&str] = &["
     -- some of their words are in the index until it is merged.
     CREATE TABLE unlisted (stream TEXT PRIMARY KEY, removed INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
+    -- Every thread that is gone. Its project may still hold a copy of its worktree, so its id is not used again.
+    CREATE TABLE removed (thread TEXT PRIMARY KEY, project TEXT NOT NULL) STRICT, WITHOUT ROWID;
+
     -- Work in progress, and the results of recent commands.
     CREATE TABLE checkpoints (stream TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT;
     CREATE TABLE commands (id TEXT PRIMARY KEY, reply TEXT NOT NULL) STRICT;

@@ -2,6 +2,7 @@
 //!
 //! Either may have millions of events. They are written and deleted a little at a time, so that no turn waits for them.
 
+use std::path::PathBuf;
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
@@ -30,15 +31,10 @@ pub struct Staged {
 }
 
 impl Store {
-    /// Stores a new stream with the times that its events had elsewhere. Unless it is revealed, it is to be removed as a
-    /// thread would be. It blocks.
+    /// Stores a new stream, whose id is unused, with the times that its events had elsewhere. Unless it is revealed, it is
+    /// to be removed as a thread would be. It blocks.
     pub fn stage(&self, stream: &str, events: impl Iterator<Item = Result<(Millis, Draft)>>) -> Result<Staged> {
-        self.with(|inner| {
-            inner.transact(|Inner { db, .. }| {
-                reclaim_id(db, stream)?;
-                execute(db, "INSERT INTO unlisted VALUES (?, 0)", [stream])
-            })
-        })?;
+        self.with(|inner| execute(&inner.db, "INSERT INTO unlisted VALUES (?, 0)", [stream]))?;
         let (mut events, mut own) = (events.peekable(), vec![]);
         while events.peek().is_some() {
             let (mut batch, mut bytes) = (vec![], 0);
@@ -82,6 +78,18 @@ impl Store {
     /// The streams that were staged and never revealed, or that are not yet swept.
     pub fn unlisted(&self) -> Result<Vec<String>> {
         self.with(|inner| texts(&inner.db, "SELECT stream FROM unlisted", []))
+    }
+
+    /// The project and the id of each thread that is gone.
+    pub fn removed(&self) -> Result<Vec<(PathBuf, String)>> {
+        self.rows("SELECT project, thread FROM removed", [], |row| Ok((row.get::<_, String>(0)?.into(), row.get(1)?)))
+    }
+
+    /// Whether no thread has this id, has had it, or is about to.
+    pub fn is_unused(&self, id: &str) -> Result<bool> {
+        let sql = "SELECT id FROM threads WHERE id = ?1 UNION ALL SELECT thread FROM removed WHERE thread = ?1
+                   UNION ALL SELECT stream FROM unlisted WHERE stream = ?1";
+        self.with(|inner| Ok(text(&inner.db, sql, [id])?.is_none()))
     }
 
     /// Overwrites and frees all that removed threads have left. It blocks, and gives up when told to `stop`.

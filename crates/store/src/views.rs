@@ -173,6 +173,7 @@ impl<'a> Folding<'a> {
                 execute(db, "INSERT OR REPLACE INTO trust VALUES (?, ?)", params![file.to_string_lossy(), digest])?;
             }
             Event::ThreadRemoved { id } => {
+                execute(db, "INSERT OR IGNORE INTO removed SELECT id, project FROM threads WHERE id = ?", [id])?;
                 execute(db, "DELETE FROM threads WHERE id = ?", [id])?;
                 for view in PER_THREAD {
                     execute(db, &format!("DELETE FROM {view} WHERE thread = ?"), [id])?;

@@ -8,6 +8,7 @@ use segue_model::{Environment, Home};
 use serde_json::Value;
 
 const KEPT_BYTES: usize = 64 << 10;
+const MAX_FILES: usize = 500;
 const LINE_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,6 +26,15 @@ pub struct Traffic {
 /// Where a thread's traffic is left when its agent ends.
 pub fn file(home: &Home, thread: &str) -> PathBuf {
     home.data_dir().join("wire").join(thread)
+}
+
+/// Keeps the files of the latest threads only, since each is as large as a short thread's log.
+pub fn forget_old(home: &Home) {
+    let mut files: Vec<_> = file(home, "").read_dir().into_iter().flatten().flatten().collect();
+    if files.len() > MAX_FILES {
+        files.sort_by_cached_key(|file| std::cmp::Reverse(file.metadata().and_then(|file| file.modified()).ok()));
+        files[MAX_FILES / 2..].iter().for_each(|file| drop(std::fs::remove_file(file.path())));
+    }
 }
 
 impl Traffic {

@@ -141,7 +141,7 @@ impl Hub {
             return self.existing(&settled.ok_or_else(|| Error::usage("that move was called off"))?);
         }
         let is_plain = thread.id.len() <= 32 && thread.id.bytes().all(|byte| byte.is_ascii_alphanumeric());
-        let is_free = is_plain && thread.id.len() > HOME_STREAM.len() && self.store.thread(&thread.id)?.is_none();
+        let is_free = is_plain && thread.id.len() > HOME_STREAM.len() && self.store.is_unused(&thread.id)?;
         let id = if is_free { thread.id.clone() } else { self.new_thread_id()? };
         let unloaded = files.as_ref().map(|files| self.unload(&id, &thread, files, dir, git, env)).transpose();
         let mut worktree =

@@ -16,20 +16,21 @@ impl Snapshots {
 
     /// Lets go of the name `prefix` and those below it, and returns what they kept. `a` covers `a/1`, and not `ab`.
     pub fn forget(&self, prefix: &str) -> Result<Vec<TreeId>> {
-        self.forget_where(prefix, |_, _| true)
+        self.forget_below(&full_name(prefix.strip_suffix('/').unwrap_or(prefix))?, |_, _| true)
     }
 
-    /// The same for the rescues that are `unwanted` by their name and their time in seconds.
-    pub fn forget_rescues(&self, unwanted: impl Fn(&str, u64) -> bool) -> Result<Vec<TreeId>> {
-        self.forget_where("recovery", |name, time| {
-            name.rsplit('/').next().zip(time).is_some_and(|(name, time)| unwanted(name, time))
+    /// The same for all that are `unwanted`, by the name that they are kept below and, for a rescue, its time in seconds.
+    pub fn forget_where(&self, unwanted: impl Fn(&str, Option<u64>) -> bool) -> Result<Vec<TreeId>> {
+        self.forget_below("refs/segue", |name, time| match name.split('/').skip(2).collect::<Vec<_>>()[..] {
+            ["recovery", name] => time.is_some() && unwanted(name, time),
+            [owner, ..] => unwanted(owner, None),
+            [] => false,
         })
     }
 
-    fn forget_where(&self, prefix: &str, unwanted: impl Fn(&str, Option<u64>) -> bool) -> Result<Vec<TreeId>> {
-        let prefix = full_name(prefix.strip_suffix('/').unwrap_or(prefix))?;
+    fn forget_below(&self, prefix: &str, unwanted: impl Fn(&str, Option<u64>) -> bool) -> Result<Vec<TreeId>> {
         let format = "--format=%(refname) %(objectname) %(committerdate:unix)";
-        let found = self.git.run(&["for-each-ref", format, &prefix], b"")?;
+        let found = self.git.run(&["for-each-ref", format, prefix], b"")?;
         let found = String::from_utf8_lossy(&found);
         let chosen = found.lines().filter_map(|line| {
             let mut words = line.split(' ');

@@ -65,7 +65,9 @@ pub async fn list(mut client: Client, all: bool, here: bool, limit: Option<u32>,
     let cut = (limit.is_none() && !json).then_some(LISTED);
     let query = ThreadQuery { within: here.then(context::cwd).transpose()?, closed: all, limit: limit.or(cut) };
     if json && !all {
-        return stdio::json(&client.threads_as_json(&query).await?);
+        let array = client.threads_as_json(&query).await?;
+        stdio::out(&*view::json_inert(str::from_utf8(&array).map_err(segue_model::Error::internal)?))?;
+        return stdio::out("\n");
     }
     let mut rows: Vec<_> = client.threads(&query).await?.into_iter().map(|thread| Row::Thread(thread.into())).collect();
     if all {

@@ -81,7 +81,9 @@ pub fn inert(text: &str) -> Cow<'_, str> {
 /// Escapes the control characters that JSON allows as they are.
 pub fn json_inert(json: &str) -> Cow<'_, str> {
     let escape = |c: char| if c > '~' && drives_terminal(c) { format!("\\u{:04x}", c as u32) } else { c.into() };
-    if json.contains(drives_terminal) { json.chars().map(escape).collect() } else { json.into() }
+    // JSON has escaped the other control characters, and this search is many times quicker.
+    let is_plain = json.is_ascii() && memchr::memchr(0x7f, json.as_bytes()).is_none();
+    if !is_plain && json.contains(drives_terminal) { json.chars().map(escape).collect() } else { json.into() }
 }
 
 /// `text` on one line of at most `width` columns.

@@ -184,3 +184,20 @@ fn a_killed_nursery_costs_no_turn_and_is_replaced() {
     assert_eq!(running.finish().ends("done", 0).said(), "so far, and on");
     room.stop_and_leave_nothing();
 }
+
+#[test]
+fn an_agent_is_known_by_its_own_keeper_after_another_has_adopted_that() {
+    let room = Room::new();
+    room.detach(&[], json!([say("the first"), "hang"]));
+    wait_until("the first agent", || room.calls("session/prompt").len() == 1);
+    let first = room.daemon_pid();
+    room.kill_daemon();
+    wait_until("the keeper to revive the daemon", || room.daemon_pid().is_some_and(|pid| Some(pid) != first));
+    let script = json!([say("the second"), wait_at(room.path("gate")), own_tool("read_thread", json!({}))]);
+    let mut running = room.start(&["--allow", "all"], script);
+    running.until("agent_message_chunk");
+    room.kill_daemon();
+    room.open_gate("gate");
+    let said = running.finish().ends("done", 0).said();
+    assert!(said.matches("the second").count() > 1 && !said.contains("the first"), "{said}");
+}

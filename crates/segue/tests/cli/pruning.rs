@@ -47,7 +47,9 @@ fn prune_asks_first_spares_what_is_in_use_and_frees_worktrees() {
     running.until("agent_message_chunk");
     assert_eq!(room.ok(&["prune", "--older-than", "0s", "--dry-run"]), format!("{old}\n"));
     let said = room.segue(&["prune", "--older-than", "0s", "--yes"]).exits(0).err;
-    assert_has(&said, "Removed 1 thread, and 1 saved worktree.");
+    assert_has(&said, &format!("kept in refs/segue/recovery/{old}.\nRemoved 1 thread.\n"));
+    assert_eq!(room.sh(&format!("git cat-file -s refs/segue/recovery/{old}:made")), "3000000\n");
+    assert_has(&room.segue(&["prune", "--older-than", "0s", "--yes"]).err, "Removed 0 threads, and 1 saved worktree.");
     assert_eq!(room.sh("ls ../home/worktrees; git for-each-ref refs/segue"), "");
     assert!(kib(&room, ".git") < git + 200);
     room.open_gate("gate");

@@ -59,6 +59,21 @@ fn reclaiming_frees_only_what_nothing_else_needs() {
 }
 
 #[test]
+fn reclaiming_a_rescue_spares_the_commits_below_it() {
+    let repo =
+        Repo::new("commit; git checkout -q --detach; echo mine > mine; git add mine; commit; echo saved > saved");
+    let mine = repo.sh("git rev-parse HEAD");
+    repo.snapshots.rescue("t").unwrap();
+    repo.sh("rm saved; git checkout -q -; git reflog expire --expire=now --all");
+    let (rescues, later) =
+        (repo.snapshots.forget_where(|name, _| name == "t").unwrap(), SystemTime::now() + Duration::from_secs(600));
+    repo.snapshots.reclaim(&rescues, later).unwrap();
+    assert_eq!(repo.sh(&format!("git show {}:mine; ! git cat-file -e {}", mine.trim(), rescues[0])), "mine\n");
+    repo.sh("find .git/objects -type f -exec touch -t 197001020000 {} +");
+    assert!(repo.snapshots.reclaim(&rescues, later).is_err());
+}
+
+#[test]
 fn a_stale_lock_on_a_name_is_cleared() {
     let repo = Repo::new("touch file");
     let tree = repo.take();
