@@ -3352,6 +3352,33 @@ export interface components {
             thread: string | null;
             time: string;
         };
+        PruneInput: {
+            /**
+             * @description Removes nothing, and only names the threads.
+             * @default false
+             */
+            dryRun?: boolean;
+            /** @default {} */
+            env?: components["schemas"]["EnvironmentInput"];
+            /**
+             * Format: uint64
+             * @description For how long a thread must have been left alone.
+             */
+            olderThanMs: number;
+            /** @description Only the threads of the project that holds this directory. */
+            within?: string | null;
+        };
+        Pruned: {
+            /**
+             * Format: uint
+             * @description How many saved copies of removed threads' worktrees were as old, and are gone too.
+             */
+            copies: number;
+            /** @description What became of worktrees, and what could not be freed. */
+            notes: string[];
+            /** @description The ids of the threads and jobs. */
+            threads: string[];
+        };
         /** @description What a push message holds. `path` is the place in the app that it opens. */
         PushMessage: {
             body: string;
@@ -3446,6 +3473,7 @@ export interface components {
             policy: components["schemas"]["PolicyInfo"] | components["schemas"]["Explanation"] | components["schemas"]["Retrial"][] | components["schemas"]["StatedRule"] | null;
             probe: components["schemas"]["Checkup"][];
             prompt: components["schemas"]["Accepted"];
+            prune: components["schemas"]["Pruned"];
             /** Format: uint64 */
             prune_job: number;
             queue: components["schemas"]["QueuedPrompt"][];
@@ -3565,7 +3593,10 @@ export interface components {
             thread: string;
             /** @constant */
             type: "remove";
-        } | {
+        } | (components["schemas"]["PruneInput"] & {
+            /** @constant */
+            type: "prune";
+        }) | {
             name?: string | null;
             thread: string;
             title?: string | null;
