@@ -1521,6 +1521,7 @@ SECTIONS { .text.often : {
 .text._ZN3std3sys12thread_local6native4lazy7destroy17h*
 .text._ZN3std5panic12catch_unwind17h*
 .text._ZN3std6thread6scoped5scope17h*
+.text._ZN41_$LT$$RF$T$u20$as$u20$which..sys..Sys$GT$15env_split_paths17h*
 .text._ZN45_$LT$f64$u20$as$u20$zmij..private..Sealed$GT$20write_to_zmij_buffer17h*
 .text._ZN48_$LT$T$u20$as$u20$http..extensions..AnyClone$GT$6as_any17h*
 .text._ZN49_$LT$T$u20$as$u20$alloc..string..SpecToString$GT$14spec_to_string17h*
@@ -1967,6 +1968,7 @@ SECTIONS { .text.often : {
 .text._ZN56_$LT$$RF$T$u20$as$u20$rusqlite..types..to_sql..ToSql$GT$6to_sql17h*
 .text._ZN56_$LT$F$u20$as$u20$axum..boxed..LayerFn$LT$E$C$E2$GT$$GT$9clone_box17h*
 .text._ZN56_$LT$std..io..Take$LT$T$GT$$u20$as$u20$std..io..Read$GT$8read_buf17h*
+.text._ZN59_$LT$which..Noop$u20$as$u20$which..NonFatalErrorHandler$GT$6handle17h*
 .text._ZN5alloc11collections5btree4node208Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..KV$GT$6remove17h*
 .text._ZN5alloc11collections5btree8navigate142_$LT$impl$u20$alloc..collections..btree..node..NodeRef$LT$BorrowType$C$K$C$V$C$alloc..collections..btree..node..marker..LeafOrInternal$GT$$GT$11lower_bound17h*
 .text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$10retain_mut17h*
@@ -2816,6 +2818,7 @@ SECTIONS { .text.often : {
 .text.sqlite3ExprCompare
 .text.sqlite3ExprCompare.part.0
 .text.sqlite3ExprDelete
+.text.sqlite3ExprDeleteGeneric
 .text.sqlite3ExprDeleteNN
 .text.sqlite3ExprForVectorField
 .text.sqlite3ExprFunction
@@ -3513,6 +3516,7 @@ SECTIONS { .text.often : {
 .text._ZN5tokio4sync4mpsc7bounded15Sender$LT$T$GT$4send28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN5tokio4task8join_set16JoinSet$LT$T$GT$6insert17h*
 .text._ZN5tokio7runtime4task3raw17drop_abort_handle17h*
+.text._ZN5which6finder33WhichFindIterator$LT$TSys$C$F$GT$9new_paths17h*
 .text._ZN63_$LT$A$u20$as$u20$core..slice..cmp..SlicePartialEq$LT$B$GT$$GT$17equal_same_length17h*
 .text._ZN64_$LT$toml..de..error..Error$u20$as$u20$serde_core..de..Error$GT$6custom17h*
 .text._ZN65_$LT$serde_json..value..Value$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*

@@ -26,7 +26,7 @@ pub use answers::Lesson;
 pub use calls::ask_for_tool;
 pub use catalog::Catalog;
 pub use environment::{digest, fingerprint};
-pub use mcp::reveal;
+pub use mcp::{has_stand_ins, reveal};
 pub use patch::unified_diff;
 pub use preset::settings_paths;
 pub use secrets::{Masker, conceal, disclose, mask, masked};

@@ -40,6 +40,11 @@ pub fn hand(env: &Environment, can: &Capabilities, version: Version) -> Handing 
     handing
 }
 
+/// Whether a stored frame makes sense only once it is revealed.
+pub fn has_stand_ins(frame: &str) -> bool {
+    frame.contains(&format!(r#""mcpServers":["{STAND_IN} "#))
+}
+
 /// A frame as it goes to the agent, if that differs from how it is stored.
 pub fn reveal(frame: &str, env: &Environment) -> Option<String> {
     env.get(Environment::MCP_SERVERS).filter(|_| frame.contains(STAND_IN))?;

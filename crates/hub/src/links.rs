@@ -258,7 +258,11 @@ impl Link {
                 bytes: Bytes::from([revealed.as_deref().unwrap_or(frame.get()), "\n"].concat()),
             }
         };
-        outbox.frames.iter().filter(|(number, _)| *number > since).map(write).collect()
+        // An agent that is being ended has no environment here any more, and needs no session.
+        let is_due = |(number, frame): &&(u64, Box<RawValue>)| {
+            *number > since && (env.is_some() || !segue_agents::has_stand_ins(frame.get()))
+        };
+        outbox.frames.iter().filter(is_due).map(write).collect()
     }
 
     fn confirm(&mut self, offset: u64) -> Option<Order> {
